@@ -1,0 +1,48 @@
+"""Faster R-CNN as a Keras 3 model. Names load on first use, so importing kdet is instant."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from kdet._registration import register_when_keras_loads
+from kdet.errors import KdetError
+
+if TYPE_CHECKING:
+    from kdet.data.dataset import Dataset
+    from kdet.data.loading import load_dataset
+    from kdet.data.sample import Sample
+    from kdet.inference.detections import Detections
+    from kdet.models.faster_rcnn import FasterRCNN
+    from kdet.models.loading import load_model
+
+__version__ = "0.1.0"
+__all__ = [
+    "Dataset",
+    "Detections",
+    "FasterRCNN",
+    "KdetError",
+    "Sample",
+    "load_dataset",
+    "load_model",
+]
+
+_HOMES = {
+    "Dataset": "kdet.data.dataset",
+    "Detections": "kdet.inference.detections",
+    "FasterRCNN": "kdet.models.faster_rcnn",
+    "Sample": "kdet.data.sample",
+    "load_dataset": "kdet.data.loading",
+    "load_model": "kdet.models.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'kdet' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
+
+
+register_when_keras_loads()

@@ -1,0 +1,1 @@
+"""Data sets, their readers, and the batches made from them. Knows no model."""

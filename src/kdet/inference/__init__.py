@@ -1,0 +1,1 @@
+"""What goes into `detect()` and what comes out."""

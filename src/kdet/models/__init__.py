@@ -1,0 +1,1 @@
+"""The detectors: their settings, losses, steps and loops."""

@@ -1,0 +1,1 @@
+"""Reading checkpoints and mapping them onto the layers."""
