@@ -1,0 +1,6 @@
+"""`python -m kdet`."""
+
+from kdet.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""The list of commands, and how a command ends."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import kdet
+from kdet.cli import demo, evaluate, predict, presets, train
+from kdet.cli.output import console
+from kdet.errors import KdetError
+
+INTERRUPTED = 130  # 128 + SIGINT, as shells report it
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (demo.demo, train.train, evaluate.evaluate, predict.predict, presets.presets):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"kdet {kdet.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Train, evaluate and run Faster R-CNN object detectors."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line. Always ends in SystemExit, unless kdet itself is at fault."""
+    try:
+        app(args=arguments, prog_name="kdet")
+    except KdetError as error:
+        console(stderr=True).print(f"kdet: error: {error}", soft_wrap=True)
+        raise SystemExit(1) from None
+    except KeyboardInterrupt:
+        raise SystemExit(INTERRUPTED) from None

@@ -1,0 +1,47 @@
+"""The folders that commands read and write, checked before any slow work starts."""
+
+import tempfile
+from pathlib import Path
+
+from kdet.errors import KdetError
+
+MODEL_FILE = "model.keras"
+HISTORY_FILE = "history.json"
+
+
+def find_model(run_or_file: Path) -> Path:
+    """The model file that a run folder holds, or the file itself."""
+    path = run_or_file.expanduser()
+    if path.is_dir():
+        if not (path / MODEL_FILE).is_file():
+            raise KdetError(
+                f"{path} holds no {MODEL_FILE}. Give the --out folder of a `kdet train` run "
+                "that finished an epoch, or a .keras file."
+            )
+        return path / MODEL_FILE
+    if not path.exists():
+        raise KdetError(f"{path} does not exist. Give a run folder or a .keras file.")
+    return path
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse an output folder that can't be made or written to. Creates nothing."""
+    try:
+        nearest = next(p for p in (folder, *folder.absolute().parents) if p.exists())
+        if not nearest.is_dir():
+            raise KdetError(f"{nearest} is a file. Give --out a folder.")
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise KdetError(
+            f"Can't write to {folder}: {error.strerror or error}. Give --out a writable folder."
+        ) from error
+
+
+def check_no_run(folder: Path) -> None:
+    """Refuse a folder that holds a run."""
+    for name in (MODEL_FILE, HISTORY_FILE):
+        if (folder / name).exists():
+            raise KdetError(
+                f"{folder} already holds a run ({name}), and kdet never overwrites one. "
+                "Give --out a new folder, or delete that one."
+            )

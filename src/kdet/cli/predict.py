@@ -1,0 +1,90 @@
+"""`kdet predict`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, BadParameter, Option
+
+import kdet
+from kdet.cli import options
+from kdet.cli.folders import check_writable, find_model
+from kdet.cli.output import counted, report, to_json
+from kdet.cli.pictures import DRAWN_SCORE, write_pictures
+from kdet.cli.runtime import quiet_tensorflow
+from kdet.errors import KdetError
+from kdet.files import write_text
+
+if TYPE_CHECKING:
+    from kdet.data.sample import Sample
+
+DETECTIONS_FILE = "detections.json"
+LISTED_SCORE = 0.05
+
+
+def _score(value: float | None) -> float | None:
+    if value is not None and not 0 <= value <= 1:
+        raise BadParameter(f"{value} is not a score from 0 to 1.")
+    return value
+
+
+def predict(
+    run_or_file: options.Model,
+    images: Annotated[
+        list[Path], Argument(metavar="IMAGES...", help="Image files, or folders of them.")
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help=f"For the pictures and {DETECTIONS_FILE}.")],
+    score_threshold: Annotated[
+        float | None,
+        Option(
+            callback=_score,
+            help=f"The lowest score kept. Default: {LISTED_SCORE} listed, {DRAWN_SCORE} drawn.",
+        ),
+    ] = None,
+    batch_size: options.BatchSize = None,
+    as_json: options.Json = False,
+) -> None:
+    """Detect objects in images, and write pictures and detections.json."""
+    from kdet.inference.inputs import as_samples
+
+    out = out.expanduser()
+    file = find_model(run_or_file)
+    check_writable(out)
+    samples = [sample for path in images for sample in as_samples(path.expanduser())]
+    _check_inputs(samples, out)
+    listed = LISTED_SCORE if score_threshold is None else score_threshold
+    drawn = DRAWN_SCORE if score_threshold is None else score_threshold
+
+    with quiet_tensorflow():
+        from kdet.cli.progress import show_progress
+
+        model = kdet.load_model(file)
+        with show_progress("Detecting") as progress:
+            results = model.detect(
+                samples, score_threshold=listed, batch_size=batch_size, callbacks=[progress]
+            )
+    pictures = write_pictures(results, out, score_threshold=drawn)
+    records = [
+        {"image": str(sample.path), "picture": picture.name, **result.to_dict()}
+        for sample, picture, result in zip(samples, pictures, results, strict=True)
+    ]
+    write_text(out / DETECTIONS_FILE, to_json(records))
+    found = sum(int((result.scores >= drawn).sum()) for result in results)
+    summary = (
+        f"{counted(found, 'object')} scoring {drawn:g} or more in "
+        f"{counted(len(results), 'image')}.\nPictures and {DETECTIONS_FILE}: {out}"
+    )
+    report(summary, records, as_json=as_json)
+
+
+def _check_inputs(samples: Sequence["Sample"], out: Path) -> None:
+    """Read each image's header now, so that a bad one doesn't end a long job near its end."""
+    for sample in samples:
+        _ = sample.size
+        if sample.path is None or not out.is_dir():
+            continue
+        if out.samefile(sample.path.parent) or out.samefile(sample.path.resolve().parent):
+            raise KdetError(
+                f"{out} holds the image {sample.path.name}, which its picture could replace. "
+                "Give --out another folder."
+            )

@@ -1,0 +1,90 @@
+"""Running TensorFlow without its log noise.
+
+TensorFlow's C++ code writes straight to file descriptor 2, and ignores TF_CPP_MIN_LOG_LEVEL for
+some lines: on import, on the first device query and when XLA compiles. So the descriptor is
+diverted while a command works, and Python's own `sys.stderr` stays on the terminal.
+"""
+
+import logging
+import os
+import subprocess
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr
+
+from kdet.errors import KdetError
+
+# Another process holds the diverted text, because the text matters most when this one aborts
+# (a CPU without AVX, a broken CUDA install) and can no longer print it.
+_KEEPER = """
+import collections, sys
+lines = collections.deque(sys.stdin.buffer, maxlen=40)
+if lines:
+    sys.stderr.buffer.write(b"kdet: TensorFlow's last log lines:\\n" + b"".join(lines))
+"""
+
+
+@contextmanager
+def quiet_tensorflow() -> Iterator[None]:
+    """Hide TensorFlow's logs, and show their end if the block fails unexpectedly.
+
+    Import Keras inside the block. With KDET_VERBOSE=1 nothing is hidden.
+    """
+    if os.environ.get("KDET_VERBOSE", "0") not in ("", "0"):
+        yield
+        return
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    warnings.filterwarnings("ignore", module=r"(tensorflow|keras|google\.protobuf)(\.|$)")
+    for name in ("tensorflow", "absl"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    with _native_logs_diverted():
+        yield
+
+
+def has_gpu() -> bool:
+    """Whether Keras' backend sees a GPU."""
+    import keras
+
+    if keras.backend.backend() != "tensorflow":
+        return any(name.startswith("gpu") for name in keras.distribution.list_devices())
+    import tensorflow as tf
+
+    # Physical devices, since listing logical ones fixes their memory settings for good.
+    return bool(tf.config.list_physical_devices("GPU"))
+
+
+@contextmanager
+def _native_logs_diverted() -> Iterator[None]:
+    keeper = subprocess.Popen(
+        [sys.executable, "-I", "-S", "-c", _KEEPER],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        start_new_session=True,  # out of Ctrl-C's reach
+    )
+    assert keeper.stdin is not None
+    with keeper:  # leaving closes the pipe, and a keeper that is still alive then prints
+        try:
+            with _descriptor_2_sent_to(keeper.stdin.fileno()):
+                yield
+        except (KdetError, KeyboardInterrupt):
+            keeper.kill()
+            raise
+        keeper.kill()
+
+
+@contextmanager
+def _descriptor_2_sent_to(target: int) -> Iterator[None]:
+    sys.stderr.flush()
+    terminal = os.dup(2)
+    with ExitStack() as stack:
+        if sys.stderr is sys.__stderr__:
+            # Never closed: logging handlers that libraries make in the block keep this stream.
+            stream = os.fdopen(
+                os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace", closefd=False
+            )
+            stack.enter_context(redirect_stderr(stream))
+        stack.callback(os.close, terminal)
+        stack.callback(os.dup2, terminal, 2)
+        os.dup2(target, 2)
+        yield

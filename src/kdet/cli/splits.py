@@ -1,0 +1,75 @@
+"""Which part of a data set a command uses when it isn't told."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from kdet.cli.output import counted
+from kdet.data.dataset import Dataset
+from kdet.data.loading import list_splits, load_dataset
+from kdet.errors import KdetError
+from kdet.notices import notify
+
+HELD_OUT_FRACTION = 0.15
+
+
+@dataclass(frozen=True)
+class Source:
+    """A data set as the command line names it."""
+
+    path: Path
+    format: str | None = None
+    images: Path | None = None
+
+    def splits(self) -> list[str]:
+        return list_splits(self.path, format=self.format)
+
+    def load(self, split: str | None) -> Dataset:
+        return load_dataset(self.path, split, format=self.format, images=self.images)
+
+    def choose(self, *wanted: str, advice: str) -> str | None:
+        """The first of the wanted splits that exists, or None for a set without splits."""
+        splits = self.splits()
+        found = next((name for name in wanted if name in splits), None)
+        if splits and found is None:
+            raise KdetError(
+                f"{self.path} has no {wanted[0]} split, only {', '.join(splits)}. {advice}"
+            )
+        return found
+
+
+def load_for_training(data: Source, val: Source | None, *, seed: int) -> tuple[Dataset, Dataset]:
+    """The images to train on and those to validate on. A test split is never either."""
+    split = data.choose("train", "trainval", advice="Give the folder or file to train on.")
+    training = data.load(split)
+    if not any(len(sample.boxes) for sample in training):
+        raise KdetError(f"{data.path} has no boxes to train on. Check its annotations.")
+    if val is not None:
+        advice = "Give --val the folder or file to validate on."
+        return training, val.load(val.choose("val", advice=advice))
+    if split == "train" and "val" in data.splits():  # trainval holds val's images
+        return training, data.load("val")
+    return _hold_out(training, data.path, seed)
+
+
+def load_for_evaluation(data: Source, split: str | None) -> tuple[Dataset, str | None]:
+    """The images to score, and the name of their split."""
+    if split is None:
+        split = data.choose("test", "val", advice="Choose one with --split.")
+        if split is not None:
+            notify(f"Evaluating on the {split} split. --split chooses another.")
+    return data.load(split), split
+
+
+def _hold_out(dataset: Dataset, path: Path, seed: int) -> tuple[Dataset, Dataset]:
+    if len(dataset) < 2:
+        raise KdetError(
+            f"{path} has {counted(len(dataset), 'image')}, too few to hold any out for "
+            "validation. Add images, or give --val."
+        )
+    count = max(1, round(HELD_OUT_FRACTION * len(dataset)))
+    rest, held_out = dataset.split(count / len(dataset), seed=seed)
+    notify(
+        f"{path} has no validation split of its own, so {len(held_out)} of its {len(dataset)} "
+        "training images are held out for that. --val names other data."
+    )
+    return rest, held_out
