@@ -1,0 +1,186 @@
+"""COCO metrics. This is the only module that knows hotcoco."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import hotcoco
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kdet.errors import KdetError
+from kdet.evaluation.scores import COCO_LIMIT, ClassScores, CocoScores
+
+__all__ = ["CocoScores", "Truth", "score"]
+
+# COCO ignores an object whose area is outside the range being scored, and the widest range ends at
+# 1e10. Unlike a crowd, such an object is matched by ordinary IoU, as a difficult box should be.
+_IGNORED_AREA = 1e11
+_ALL = 0
+_SIZES = {"small": 1, "medium": 2, "large": 3}
+_IOU_50, _IOU_75 = 0, 5
+
+
+class Truth:
+    """One image's objects, for data that has no `Sample`. Rows labelled -1 are padding."""
+
+    def __init__(
+        self,
+        boxes: ArrayLike,  # [N, 4]
+        labels: ArrayLike,  # [N]
+        is_crowd: ArrayLike | None = None,  # [N]
+        *,
+        is_difficult: ArrayLike | None = None,  # [N]
+        areas: ArrayLike | None = None,  # [N]
+    ) -> None:
+        self.boxes = np.asarray(boxes, np.float64).reshape(-1, 4)
+        self.labels = np.asarray(labels, np.int64)
+        unset = np.zeros(len(self.labels), bool)
+        self.is_crowd = unset if is_crowd is None else np.asarray(is_crowd, bool)
+        self.is_difficult = unset if is_difficult is None else np.asarray(is_difficult, bool)
+        sides = self.boxes[:, 2:] - self.boxes[:, :2]
+        self.areas = sides.prod(axis=1) if areas is None else np.asarray(areas, np.float64)
+
+
+def score(
+    truths: Iterable[Any],
+    detections: Iterable[Any],
+    classes: Sequence[str],
+    *,
+    max_detections: int = COCO_LIMIT,
+) -> CocoScores:
+    """Score each image's detections against its objects.
+
+    `truths` holds a `Sample` or a `Truth` for each image. `detections` holds, in the same order,
+    anything with `.boxes`, `.labels` and `.scores`. Labels index `classes`.
+    """
+    truths, detections = list(truths), list(detections)
+    if len(truths) != len(detections):
+        raise KdetError(
+            f"There is ground truth for {len(truths)} images and detections for "
+            f"{len(detections)}. Give one entry for every image, even if it is empty."
+        )
+    if max_detections < 1:
+        raise KdetError(f"max_detections must be at least 1, got {max_detections}.")
+    objects = _rows(truths, ("is_crowd", "is_difficult", "areas"), len(classes), "ground truth")
+    found = _rows(detections, ("scores",), len(classes), "detections")
+    limits = sorted(
+        {min(limit, max_detections) for limit in (1, 10, COCO_LIMIT)} | {max_detections}
+    )
+    precision, recall = _curves(objects, found, len(truths), len(classes), limits)
+
+    counted = ~objects["is_crowd"].astype(bool) & ~objects["is_difficult"].astype(bool)
+    counts = np.bincount(objects["labels"][counted], minlength=len(classes))
+    per_class = {
+        name: ClassScores(
+            AP=_mean(precision[:, :, label, _ALL]),
+            AP50=_mean(precision[_IOU_50, :, label, _ALL]),
+            objects=int(counts[label]),
+        )
+        for label, name in enumerate(classes)
+    }
+    most_objects = int(np.bincount(objects["images"][counted], minlength=1).max())
+    return CocoScores(_figures(precision, recall, limits), per_class, max_detections, most_objects)
+
+
+def _rows(
+    items: Sequence[Any], extras: Sequence[str], num_classes: int, what: str
+) -> dict[str, np.ndarray]:
+    """All images' rows as columns, without padding. `images` numbers each row's image."""
+    columns: dict[str, list[np.ndarray]] = {
+        "images": [np.zeros(0, np.int64)],
+        "labels": [np.zeros(0, np.int64)],
+        "boxes": [np.zeros((0, 4))],
+        **{field: [np.zeros(0)] for field in extras},
+    }
+    for index, item in enumerate(items):
+        where = f"the {what} of image {getattr(item, 'id', index)}"
+        labels = np.asarray(item.labels, np.int64)
+        wrong = labels[(labels >= num_classes) | (labels < -1)]
+        if wrong.size:
+            raise KdetError(
+                f"Label {wrong[0]} in {where} is not one of the {num_classes} classes. "
+                f"Labels run from 0 to {num_classes - 1}."
+            )
+        real = labels >= 0
+        columns["labels"].append(labels[real])
+        columns["images"].append(np.full(real.sum(), index))
+        for field in ("boxes", *extras):
+            columns[field].append(_field(item, field, real, where))
+    return {field: np.concatenate(parts) for field, parts in columns.items()}
+
+
+def _field(item: Any, field: str, real: np.ndarray, where: str) -> np.ndarray:
+    values = np.asarray(getattr(item, field), np.float64)
+    shape = (len(real), 4) if field == "boxes" else (len(real),)
+    if values.shape != shape and (values.size or real.size):
+        raise KdetError(
+            f"`{field}` in {where} should have shape {list(shape)}, a row for each label, "
+            f"but has {list(values.shape)}."
+        )
+    values = values.reshape(shape)[real]
+    if not np.isfinite(values).all():
+        raise KdetError(f"`{field}` in {where} holds NaN or infinity. Leave those rows out.")
+    return values
+
+
+def _curves(
+    objects: dict[str, np.ndarray],
+    found: dict[str, np.ndarray],
+    num_images: int,
+    num_classes: int,
+    limits: list[int],
+) -> tuple[np.ndarray, np.ndarray]:
+    """Precision [IoU, recall, class, size] at the last limit; recall [IoU, class, size, limit].
+
+    Both are -1 where there is nothing to find.
+    """
+    if not len(objects["labels"]):
+        precision = np.full((10, 101, num_classes, 4), -1.0)
+        return precision, np.full((10, num_classes, 4, len(limits)), -1.0)
+    # COCO's ids start at 1. Boxes need no image size.
+    truth = hotcoco.COCO.from_arrays(
+        [{"id": index + 1, "width": 0, "height": 0} for index in range(num_images)],
+        [{"id": label + 1, "name": str(label)} for label in range(num_classes)],
+        objects["images"] + 1,
+        objects["labels"] + 1,
+        _xywh(objects["boxes"]),
+        area=np.where(objects["is_difficult"], _IGNORED_AREA, objects["areas"]),
+        iscrowd=objects["is_crowd"].astype(bool),
+    )
+    results = np.column_stack(
+        [found["images"] + 1, _xywh(found["boxes"]), found["scores"], found["labels"] + 1]
+    )
+    evaluator = hotcoco.COCOeval(truth, truth.load_res(results), "bbox")
+    evaluator.params.max_dets = limits
+    evaluator.evaluate()
+    evaluator.accumulate()
+    curves = evaluator.eval
+    assert curves is not None
+    return np.asarray(curves["precision"])[..., -1], np.asarray(curves["recall"])
+
+
+def _xywh(boxes: np.ndarray) -> np.ndarray:
+    return np.concatenate([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], axis=1)
+
+
+def _figures(
+    precision: np.ndarray, recall: np.ndarray, limits: list[int]
+) -> dict[str, float | None]:
+    """Averaged here, because COCO's own summary has no mAP unless 100 is among the limits."""
+    return {
+        "mAP": _mean(precision[..., _ALL]),
+        "mAP50": _mean(precision[_IOU_50, ..., _ALL]),
+        "mAP75": _mean(precision[_IOU_75, ..., _ALL]),
+        **{f"mAP_{size}": _mean(precision[..., index]) for size, index in _SIZES.items()},
+        **{
+            f"AR{limit}": _mean(recall[:, :, _ALL, limits.index(min(limit, limits[-1]))])
+            for limit in (1, 10, COCO_LIMIT)
+        },
+        **{f"AR_{size}": _mean(recall[:, :, index, -1]) for size, index in _SIZES.items()},
+    }
+
+
+def _mean(values: np.ndarray) -> float | None:
+    # COCO divides by a count plus epsilon; rounding lets a perfect result be exactly 1.
+    defined = values[values >= 0]
+    return round(float(defined.mean()), 12) if defined.size else None

@@ -1,0 +1,90 @@
+"""The figures of an evaluation, as a dictionary and as a table."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, TypedDict
+
+from rich.cells import cell_len
+
+COCO_LIMIT = 100
+
+_GROUPS = (
+    ("mAP", "mAP50", "mAP75"),
+    ("mAP_small", "mAP_medium", "mAP_large"),
+    ("AR1", "AR10", "AR100"),
+    ("AR_small", "AR_medium", "AR_large"),
+)
+
+
+class ClassScores(TypedDict):
+    """One class. `objects` leaves out crowds and difficult boxes; with none, AP is None."""
+
+    AP: float | None
+    AP50: float | None
+    objects: int
+
+
+@dataclass(frozen=True, repr=False)
+class CocoScores:
+    """The twelve COCO figures and AP per class. A figure with no object to find is None."""
+
+    figures: dict[str, float | None]
+    per_class: dict[str, ClassScores]
+    max_detections: int = COCO_LIMIT
+    most_objects: int = 0
+    """The most objects that count in any one image."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data for JSON: the twelve figures, `max_detections` and `per_class`."""
+        per_class = asdict(self)["per_class"]
+        return {**self.figures, "max_detections": self.max_detections, "per_class": per_class}
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know before comparing these figures with others."""
+        notes = []
+        if self.max_detections != COCO_LIMIT:
+            notes.append(
+                f"Scored with up to {self.max_detections} detections an image, "
+                f"not COCO's {COCO_LIMIT}."
+            )
+        if self.most_objects > self.max_detections:
+            notes.append(
+                f"An image has {self.most_objects} objects, so the limit of {self.max_detections} "
+                "detections may cap AP and AR. Raise max_detections."
+            )
+        return notes
+
+    def __repr__(self) -> str:
+        groups = [
+            _columns([(name, _figure(self.figures[name])) for name in names]) for names in _GROUPS
+        ]
+        overall = ["    ".join(line) for line in zip(*groups, strict=True)]
+        rows = [("class", "objects", "AP", "AP50")] + [
+            (_one_line(name), str(row["objects"]), _figure(row["AP"]), _figure(row["AP50"]))
+            for name, row in self.per_class.items()
+        ]
+        blocks = (overall, _columns(rows), self.notes)
+        return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _figure(value: float | None) -> str:
+    return "  n/a" if value is None else f"{value:.3f}"
+
+
+def _one_line(name: str) -> str:
+    """Control characters in a class name would break the table, or drive the terminal."""
+    return "".join(" " if unicodedata.category(c) == "Cc" else c for c in name)
+
+
+def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lines with the first column set left and the others right."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            [name + " " * (widths[0] - cell_len(name))]
+            + [cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True)]
+        )
+        for name, *cells in rows
+    ]

@@ -1,0 +1,100 @@
+"""Everything that `detect()` accepts, as one kind of sequence."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from PIL import Image
+
+from kdet.data.dataset import Dataset
+from kdet.data.images import IMAGE_SUFFIXES, list_images
+from kdet.data.sample import Sample
+from kdet.errors import KdetError
+
+_CHANNELS = (1, 3, 4)
+_ACCEPTED = "a path, a folder, an array, a PIL image, a list of these, or a Dataset"
+
+
+def as_samples(images: Any) -> Sequence[Sample]:
+    """One `Sample` for each image, in order. Paths and shapes are checked; nothing is decoded.
+
+    An image's id is its file's stem, or else its position in the result.
+    """
+    if isinstance(images, Dataset):
+        return cast(Sequence[Sample], images)
+    samples = []
+    for position, source in enumerate(_sources(images)):
+        if not isinstance(source, Sample):
+            file = source if isinstance(source, Path) else getattr(source, "filename", None)
+            source = Sample(source, id=Path(os.fsdecode(file)).stem if file else str(position))
+        samples.append(source)
+    return samples
+
+
+def _sources(images: Any) -> Iterator[Any]:
+    if isinstance(images, Sample | Image.Image | bytes):
+        yield images
+    elif isinstance(images, str | os.PathLike):
+        yield from _files(images)
+    elif hasattr(images, "element_spec") or isinstance(images, Mapping):
+        raise KdetError(
+            f"detect() takes {_ACCEPTED}, but got a {type(images).__name__.lstrip('_')}. "
+            "Pass the images alone, or use predict() for batches of tensors."
+        )
+    elif hasattr(images, "shape") and hasattr(images, "__array__"):
+        yield from _arrays(images)
+    elif isinstance(images, Iterable):
+        for item in images:
+            yield from _sources(item)
+    else:
+        raise KdetError(f"Images must be {_ACCEPTED}, but one is of type {type(images).__name__}.")
+
+
+def _files(name: str | os.PathLike[str]) -> list[Path]:
+    text = os.fspath(name)
+    if not text:
+        raise KdetError("The image path is empty. Name an image file or a folder of images.")
+    path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises for an unknown ~user)
+    try:
+        is_folder, exists = path.is_dir(), path.exists()
+        files = list_images(path) if is_folder else [path]
+    except OSError as error:
+        raise KdetError(f"Can't read {text}: {error.strerror}. Check the path.") from error
+    if not exists:
+        raise KdetError(f"There is no file or folder at {text}. {_advice_on_missing(text)}")
+    if not files:
+        raise KdetError(
+            f"The folder {text} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))}). "
+            "Name the folder that directly holds them."
+        )
+    return files
+
+
+def _advice_on_missing(text: str) -> str:
+    if "://" in text:
+        return "kdet does not fetch URLs: download the image first."
+    if "*" in text:
+        return "Patterns are not expanded: pass the folder, or sorted(glob.glob(pattern))."
+    return (
+        "Check the path." if Path(text).is_absolute() else "It is relative to the working folder."
+    )
+
+
+def _arrays(tensor: Any) -> Iterator[Any]:
+    array = np.asarray(tensor.detach().cpu() if hasattr(tensor, "detach") else tensor)
+    if array.ndim == 1 and array.dtype.kind in "OU":  # a column of paths, or of unequal images
+        yield from _sources(array.tolist())
+        return
+    shape = array.shape[1:] if array.ndim == 4 else array.shape
+    is_image = len(shape) == 2 or (len(shape) == 3 and shape[2] in _CHANNELS)
+    if not is_image or 0 in shape:
+        advice = "Pass one image, a batch, or a list of images."
+        if len(shape) == 3 and shape[0] in _CHANNELS and 0 not in shape:
+            advice = "If the channels come first, move them last: np.moveaxis(images, -3, -1)."
+        raise KdetError(
+            "An image array must have shape [H, W, 3], [H, W] or [B, H, W, 3], "
+            f"but has {list(array.shape)}. {advice}"
+        )
+    yield from array if array.ndim == 4 else [array]
