@@ -1,0 +1,252 @@
+"""Whatever `fit`, `evaluate` and `predict` are given, as epochs of checked NumPy batches."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from kdet.data import augmentation, streams, tensors, tf_data
+from kdet.data.batching import Grouping, SampleLoader, Schedule, chunks
+from kdet.data.dataset import Dataset
+from kdet.data.examples import (
+    BATCH_FIELDS,
+    TARGET_FIELDS,
+    Batch,
+    Example,
+    collate,
+    largest,
+    slots_for,
+)
+from kdet.data.resize import ResizeRule, Size
+from kdet.data.sample import Sample
+from kdet.data.tensor_checks import TensorChecker, check_weights
+from kdet.errors import KdetError
+
+__all__ = ["Batch", "Feed", "make_feed", "split_arrays"]
+
+_SIDES = (64, 128, 192, 256, 320, 384, 512, 640, 800, 1024, 1344, 1664, 2048)
+
+
+class Feed(ABC):
+    """Epochs of batches, with the entries that `examples.BATCH_FIELDS` lists."""
+
+    steps: int | None = None  # batches an epoch, where known
+    is_infinite: bool = False
+    max_objects: int | None = None  # most boxes in an image, crowds aside, where known
+
+    @abstractmethod
+    def epoch(self, number: int) -> Iterator[Batch]:
+        """That epoch's batches. kdet's own choices depend only on the seed and `number`."""
+
+
+@dataclass(frozen=True)
+class _Use:
+    """What the batches are for."""
+
+    num_classes: int
+    box_format: str
+    training: bool
+    with_targets: bool
+    few_shapes: bool
+
+
+def make_feed(
+    x: Any,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    rule: ResizeRule,
+    num_classes: int,
+    box_format: str = "xyxy",
+    batch_size: int,
+    training: bool,
+    shuffle: bool = False,
+    augment: Any = None,
+    seed: int = 0,
+    with_targets: bool = True,
+    few_shapes: bool = False,
+) -> Feed:
+    """A feed of a Dataset or Samples, which `rule` resizes, or of tensors, which are only padded.
+
+    `few_shapes` is for compilers that pay for each shape: it pads training tensors more coarsely.
+    """
+    has_samples = _holds_samples(x)
+    steps = augmentation.resolve(augment, auto=augmentation.DATASET_DEFAULT if has_samples else ())
+    schedule = Schedule(batch_size, shuffle, steps, seed)
+    use = _Use(num_classes, box_format, training, with_targets, few_shapes and training)
+    if has_samples:
+        _refuse_beside("a Dataset", y=y)
+        return _SampleFeed(x, sample_weight, rule, schedule, use)
+    if stream := streams.as_stream(x, schedule):
+        _refuse_beside(f"a {type(x).__name__.lstrip('_')}", y=y, sample_weight=sample_weight)
+        return _StreamFeed(stream, schedule, use)
+    return _ArrayFeed(_rows(x, y, sample_weight, with_targets=with_targets), schedule, use)
+
+
+def split_arrays(
+    x: Any, y: Any, sample_weight: Any, fraction: float
+) -> tuple[tuple[Any, Any, Any], tuple[Any, Any, Any]]:
+    """Keras' `validation_split`: (x, y, sample_weight) to train on, and the held-out last part."""
+    if not isinstance(fraction, Real) or not 0 < fraction < 1:
+        raise KdetError(f"validation_split must lie between 0 and 1, got {fraction!r}.")
+    if isinstance(x, Dataset):
+        _refuse_beside("a Dataset and validation_split", y=y, sample_weight=sample_weight)
+        rest, held_out = x.split(fraction)
+        return (rest, None, None), (held_out, None, None)
+    if _holds_samples(x) or streams.as_stream(x, Schedule(1, False, (), 0)):
+        raise KdetError(
+            f"validation_split needs arrays or a kdet Dataset, got a {type(x).__name__}. "
+            "Give validation_data instead."
+        )
+    rows = _rows(x, y, sample_weight, with_targets=True)
+    cut = int(len(rows) * (1 - fraction))
+    if not 0 < cut < len(rows):
+        raise KdetError(
+            f"validation_split={fraction} leaves one side of {len(rows)} images empty. "
+            "Give more images, or another fraction."
+        )
+
+    def part(which: slice) -> tuple[Any, Any, Any]:
+        values = {name: value[which] for name, value in rows.given().items()}
+        images, weights = values.pop("images"), values.pop("sample_weight", None)
+        return images, values, weights
+
+    return part(slice(cut)), part(slice(cut, None))
+
+
+class _SampleFeed(Feed):
+    def __init__(
+        self, samples: Any, sample_weight: Any, rule: ResizeRule, schedule: Schedule, use: _Use
+    ) -> None:
+        weights = check_weights(sample_weight, len(samples))
+        self._loader = SampleLoader(
+            samples, rule, schedule, with_targets=use.with_targets, weights=weights
+        )
+        self._schedule = schedule
+        self._grouping: Grouping = "mostly" if use.training else "always"
+        self._fields = {
+            name: spec
+            for name, spec in BATCH_FIELDS.items()
+            if use.with_targets or name not in TARGET_FIELDS
+        }
+        self.steps = len(self._plan(0))
+        if use.with_targets:
+            self.max_objects = _max_objects(samples)
+            for sample in samples:
+                if len(sample.labels) and sample.labels.max() >= use.num_classes:
+                    raise KdetError(
+                        f"{sample.path or sample.id} has the label {sample.labels.max()}, but the "
+                        f"model has num_classes={use.num_classes}. Make the model with the data "
+                        "set's classes."
+                    )
+
+    def _plan(self, number: int) -> list[list[int]]:
+        return self._schedule.plan(self._loader.canvases, number, self._grouping)
+
+    def epoch(self, number: int) -> Iterator[Batch]:
+        plan = self._plan(number)
+        return tf_data.prefetched(
+            lambda step: self._loader.load(plan[step], number), len(plan), self._fields
+        )
+
+
+class _ArrayFeed(Feed):
+    def __init__(self, rows: tensors.Rows, schedule: Schedule, use: _Use) -> None:
+        if not len(rows):
+            raise KdetError("images is empty: there must be at least one image.")
+        self._schedule, self._training = schedule, use.training
+        self._checker = TensorChecker(use.num_classes, use.box_format)
+        self._examples = self._checker.examples(rows)
+        self._canvases = [example.canvas for example in self._examples]
+        if use.few_shapes and len(set(self._canvases)) > 1:
+            self._canvases = [_coarse(canvas) for canvas in self._canvases]
+        self._slots = _slots(self._examples) if use.with_targets else None
+        self.max_objects = _max_objects(self._examples) if use.with_targets else None
+        self.steps = len(self._plan(0))
+        # The range is judged on images from all over, so that one dark batch can't mislead.
+        self._checker.check_pixels(self._examples[:: max(1, len(rows) // 16)])
+
+    def _plan(self, number: int) -> list[list[int]]:
+        if self._training:
+            return self._schedule.plan(self._canvases, number, "mostly")
+        # In order, with a new batch wherever the canvas changes: batch mates must not matter.
+        runs = itertools.groupby(range(len(self._canvases)), self._canvases.__getitem__)
+        return [batch for _, run in runs for batch in chunks(list(run), self._schedule.batch_size)]
+
+    def epoch(self, number: int) -> Iterator[Batch]:
+        for indices in self._plan(number):
+            examples = [self._examples[index] for index in indices]
+            self._checker.check_pixels(examples)
+            canvas = largest([self._canvases[index] for index in indices])
+            yield collate(self._schedule.augmented(examples, number), canvas, self._slots)
+
+
+class _StreamFeed(Feed):
+    def __init__(self, stream: streams.Stream, schedule: Schedule, use: _Use) -> None:
+        if stream.steps == 0:
+            raise KdetError(stream.when_empty)
+        self._stream, self._schedule, self._use = stream, schedule, use
+        self._checker = TensorChecker(use.num_classes, use.box_format)
+        self.steps, self.is_infinite = stream.steps, stream.is_infinite
+
+    def epoch(self, number: int) -> Iterator[Batch]:
+        count, with_targets = 0, self._use.with_targets
+        for rows in streams.batches_of(
+            self._stream, number, self._schedule.batch_size, with_targets=with_targets
+        ):
+            if not len(rows):
+                raise KdetError(f"images: the batch after {count} images is empty. Leave it out.")
+            examples = self._checker.examples(rows, start=count)
+            self._checker.check_pixels(examples)
+            count += len(rows)
+            canvas = largest([example.canvas for example in examples])
+            if self._use.few_shapes and not self._stream.has_one_shape:
+                canvas = _coarse(canvas)
+            slots = _slots(examples) if with_targets else None
+            yield collate(self._schedule.augmented(examples, number), canvas, slots)
+        if not count:
+            raise KdetError(self._stream.when_empty)
+
+
+def _holds_samples(x: Any) -> bool:
+    if isinstance(x, Dataset):
+        return True
+    return isinstance(x, Sequence) and len(x) > 0 and isinstance(x[0], Sample)
+
+
+def _rows(x: Any, y: Any, sample_weight: Any, *, with_targets: bool) -> tensors.Rows:
+    if x is None or isinstance(x, str | PathLike):
+        raise KdetError(
+            f"Expected a kdet Dataset or tensors, got {x!r}. For files, use "
+            "kdet.load_dataset(path) to train and model.detect(path) to detect."
+        )
+    if y is None and isinstance(x, tuple) and len(x) in (2, 3) and tensors.holds_targets(x[1]):
+        x, y, weights = tensors.unpack(x)
+        sample_weight = weights if sample_weight is None else sample_weight
+    return tensors.to_rows(tensors.find_fields(x, y, sample_weight, with_targets=with_targets))
+
+
+def _refuse_beside(source: str, **arguments: Any) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise KdetError(f"{name} can't be given with {source}. Leave it out.")
+
+
+def _max_objects(items: Any) -> int:
+    return max(len(item.labels) - int(np.count_nonzero(item.is_crowd)) for item in items)
+
+
+def _slots(examples: list[Example]) -> int:
+    return slots_for(max(len(example.labels) for example in examples))
+
+
+def _coarse(canvas: Size) -> Size:
+    height, width = (
+        next((rung for rung in _SIDES if rung >= side), -(-side // 512) * 512) for side in canvas
+    )
+    return height, width
