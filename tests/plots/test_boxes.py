@@ -44,3 +44,11 @@ def test_any_name_is_written_inside_the_picture(name, box):
 def test_tags_of_coinciding_boxes_do_not_hide_each_other():
     picture = np.asarray(draw_boxes(black(600, 600), [[99, 99, 300, 300]] * 2, [0, 1], ["a", "b"]))
     assert (picture == class_color(1)).all(axis=-1).sum() > 100
+
+
+def test_a_name_that_the_font_lacks_is_drawn_as_its_label():
+    def picture(name):
+        return draw_boxes(black(600, 600), [[99, 99, 300, 300]], [3], [name]).tobytes()
+
+    assert picture("猫") == picture("class 3")
+    assert picture("class 3") not in (picture("серая кошка"), picture("café"))

@@ -14,8 +14,6 @@ from kdet.plots.colors import class_color, ink_on
 _MIN_SIDE = 512
 _MAX_NAME = 32
 
-Rectangle = tuple[float, float, float, float]
-
 
 def draw_boxes(
     image: np.ndarray,  # [H, W, 3] uint8
@@ -43,7 +41,7 @@ def draw_boxes(
         pen.rectangle(rectangle, outline=class_color(label), width=max(2, round(side / 300)))
 
     font = _font(max(12, round(side / 50)))
-    captions = [_short(name) for name in names]
+    captions = [_legible(name, label) for name, label in zip(names, labels, strict=True)]
     if scores is not None:
         captions = [f"{name} {score:.2f}" for name, score in zip(captions, scores, strict=True)]
     tags = _place_tags(rectangles, captions, font, picture.size)
@@ -65,9 +63,17 @@ def _resized(picture: Image.Image, max_side: int | None) -> Image.Image:
     return picture.resize(size, Image.Resampling.NEAREST)
 
 
-def _short(name: str) -> str:
+def _legible(name: str, label: int) -> str:
+    """The name on one short line, or its number where the font would draw empty boxes."""
     name = " ".join("".join(c if c.isprintable() else " " for c in name).split())
-    return name if len(name) <= _MAX_NAME else name[: _MAX_NAME - 1] + "…"
+    name = name if len(name) <= _MAX_NAME else name[: _MAX_NAME - 1] + "…"
+    return name if all(map(_has_glyph, name)) else f"class {label}"
+
+
+@functools.lru_cache(maxsize=4096)
+def _has_glyph(character: str) -> bool:
+    font = _font(16)
+    return bytes(font.getmask(character)) != bytes(font.getmask("\U0010ffff"))
 
 
 def _place_tags(
@@ -75,7 +81,7 @@ def _place_tags(
     captions: Sequence[str],
     font: ImageFont.FreeTypeFont,
     picture_size: tuple[int, int],
-) -> list[Rectangle]:
+) -> list[list[float]]:
     """For each box, the first place along its edges that covers no earlier tag, in the picture."""
     height = round(font.size * 1.25)
     tags = np.zeros((len(captions), 4))
@@ -88,7 +94,7 @@ def _place_tags(
         covered = (np.abs(ys[:, None] - beside[:, 1]) < height).sum(axis=1)
         y = ys[covered.argmin()]
         tags[index] = x, y, x + width, y + height
-    return [tuple(tag) for tag in tags.tolist()]
+    return tags.tolist()
 
 
 @functools.lru_cache(maxsize=16)
