@@ -1,0 +1,90 @@
+"""Finding bad boxes, and whole sets written in another format than they claim."""
+
+import numpy as np
+
+from kdet.data.box_formats import to_xyxy
+from kdet.data.issues import Issue
+from kdet.data.sample import box_areas
+from kdet.data.table import Table
+from kdet.errors import KdetError
+
+_ROUNDING = 0.05  # pixels; an overshoot this small comes from printing the numbers
+_SLACK = 0.02  # of the image's side; hand-drawn boxes overshoot a little in any format
+_LARGEST_FRACTION = 1.5
+_JUDGED_BOXES = 20_000
+_MEANINGS = {
+    "xyxy": "xmin, ymin, xmax, ymax",
+    "xywh": "xmin, ymin, width, height",
+    "center_xywh": "centre x, centre y, width, height",
+}
+
+
+def clean_boxes(table: Table, issues: list[Issue]) -> Table:
+    """Clip xyxy pixel boxes to their images and leave out those that can't be trained on."""
+    boxes = table.objects.boxes.astype(np.float32)
+    limits = table.images.sizes[:, [1, 0, 1, 0]].astype(np.float32)[table.objects.owners]
+    clipped = boxes.clip(0, limits)
+    keep = np.ones(len(boxes), bool)
+    faults = {
+        "invalid box": (~np.isfinite(boxes).all(axis=1), "is not four finite numbers"),
+        "inverted box": ((boxes[:, 2:] < boxes[:, :2]).any(axis=1), "is inverted"),
+        "zero-size box": ((boxes[:, 2:] == boxes[:, :2]).any(axis=1), "has zero area"),
+        "box outside image": ((clipped[:, 2:] <= clipped[:, :2]).any(axis=1), "is off the image"),
+    }
+    for kind, (is_faulty, problem) in faults.items():
+        for row in np.flatnonzero(is_faulty & keep):
+            issues.append(table.issue(kind, row, f"box {_show(boxes[row])} {problem}; left out"))
+        keep &= ~is_faulty
+    for row in np.flatnonzero(keep & (np.abs(clipped - boxes) > _ROUNDING).any(axis=1)):
+        message = f"box {_show(boxes[row])} clipped to {_show(clipped[row])}"
+        issues.append(table.issue("clipped box", row, message))
+    areas = np.where(table.objects.areas > 0, table.objects.areas, box_areas(clipped))
+    return table.with_objects(keep, boxes=clipped, areas=areas)
+
+
+def check_box_format(table: Table, box_format: str) -> None:
+    """Refuse a set whose numbers, as written, make sense only in another format."""
+    rows = np.flatnonzero(np.isfinite(table.objects.boxes).all(axis=1))
+    rows = rows[:: len(rows) // _JUDGED_BOXES + 1]
+    if not len(rows):
+        return
+    boxes = table.objects.boxes[rows]
+    sizes = table.images.sizes[table.objects.owners[rows]].astype(np.float64)
+    layout = box_format.removeprefix("rel_")
+    is_relative = layout != box_format
+    is_large = (boxes > _LARGEST_FRACTION).any(axis=1)
+
+    def refusal(is_wrong: np.ndarray, guess: str, fix: str) -> KdetError:
+        row = rows[is_wrong.argmax()]
+        return KdetError(
+            f"{table.issue('', row, f'box {_show(table.objects.boxes[row])}')}: the boxes look "
+            f"like {guess}, but must be {layout} ({_MEANINGS[layout]}) in "
+            f"{'relative units, 0..1' if is_relative else 'pixels'}. {fix}."
+        )
+
+    if is_relative and is_large.mean() > 0.5:
+        raise refusal(is_large, "pixels", "Divide x by the image's width and y by its height")
+    if not is_relative and not is_large.any() and (boxes % 1).any():
+        fix = "Multiply x by the image's width and y by its height"
+        raise refusal(~is_large, f"relative coordinates (rel_{layout}, 0..1)", fix)
+    if is_relative:
+        sizes = np.ones_like(sizes)
+    is_inverted, is_outside = _misfits(boxes, layout, sizes)
+    is_wrong = is_inverted | is_outside
+    # A few boxes over the edge are ordinary, even when they are most of a tiny set.
+    is_common = is_wrong.sum() >= 5 and is_wrong.mean() > 0.2
+    if is_common or is_inverted.mean() > 0.5 or (is_wrong.sum() >= 3 and is_wrong.mean() > 0.5):
+        for rival, meaning in _MEANINGS.items():
+            if np.logical_or(*_misfits(boxes, rival, sizes)).mean() <= 0.02:
+                raise refusal(is_wrong, f"{rival} ({meaning})", f"Convert them to {layout}")
+
+
+def _misfits(boxes: np.ndarray, layout: str, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which of `[N, 4]` boxes, read in this layout, are inverted, and which leave their image."""
+    corners = to_xyxy(boxes, layout, sizes) / sizes[:, [1, 0, 1, 0]]
+    is_outside = (corners < -_SLACK) | (corners > 1 + _SLACK)
+    return (corners[:, 2:] < corners[:, :2]).any(axis=1), is_outside.any(axis=1)
+
+
+def _show(box: np.ndarray) -> str:
+    return "[" + ", ".join(f"{value:g}" for value in box) + "]"

@@ -1,0 +1,64 @@
+"""The checks that every reader's output passes on its way to being a Dataset."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kdet.data.box_checks import check_box_format, clean_boxes
+from kdet.data.box_formats import to_xyxy
+from kdet.data.class_names import near_misses
+from kdet.data.image_checks import measure
+from kdet.data.issues import Issue
+from kdet.data.table import Draft, Table
+from kdet.errors import KdetError
+
+
+def check_draft(draft: Draft, classes: list[str], origin: str) -> tuple[Table, list[Issue]]:
+    """The usable part of a draft, in xyxy pixels, and a record of all that was changed."""
+    issues = list(draft.issues)
+    _check_labels(draft.table, classes)
+    with np.errstate(invalid="ignore", over="ignore"):
+        table = _place_boxes(draft, issues)
+        if not len(table):
+            cause = f" The first problem: {issues[0]}" if issues else ""
+            raise KdetError(f"{origin} has no usable images.{cause}")
+        table = clean_boxes(table, issues)
+    for a, b in near_misses(classes, classes):
+        if a < b:
+            message = f"{a!r} and {b!r} are separate classes; if they are one, spell them alike"
+            issues.append(Issue("similar class names", origin, "", message))
+    return table, issues
+
+
+def check_late(table: Table, index: int) -> tuple[Table, list[Issue]]:
+    """Check one image that was not opened at load. The result holds just that image."""
+    issues: list[Issue] = []
+    one = measure(table.take(np.array([index])), in_pixels=True, issues=issues)
+    if not len(one):
+        raise KdetError(issues[0].message.removeprefix("image left out. "))
+    return (clean_boxes(one, issues) if issues else one), issues
+
+
+def _place_boxes(draft: Draft, issues: list[Issue]) -> Table:
+    layout = draft.box_format.removeprefix("rel_")
+    in_pixels = layout == draft.box_format
+    written = draft.table.objects.boxes
+    # The numbers as written ride along, so that a wrong format is judged against real sizes.
+    both = np.hstack([to_xyxy(written, layout, np.ones(2)), written])
+    table = measure(draft.table.with_objects(boxes=both), in_pixels=in_pixels, issues=issues)
+    boxes, written = np.hsplit(table.objects.boxes, 2)
+    check_box_format(table.with_objects(boxes=written), draft.box_format)
+    if not in_pixels:
+        boxes = boxes * table.images.sizes[table.objects.owners][:, [1, 0, 1, 0]]
+    return replace(table, objects=replace(table.objects, boxes=boxes))
+
+
+def _check_labels(table: Table, classes: list[str]) -> None:
+    labels = table.objects.labels
+    if (is_unknown := (labels < 0) | (labels >= len(classes))).any():
+        row = int(is_unknown.argmax())
+        raise KdetError(
+            f"{table.issue('', row, f'label {labels[row]}')} is out of range: there are "
+            f"{len(classes)} classes, so labels run from 0 to {len(classes) - 1}. "
+            "Count from 0, or add the missing class names."
+        )

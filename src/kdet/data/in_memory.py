@@ -1,0 +1,67 @@
+"""Reading samples that a user's own code made."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from kdet.data.class_names import quote
+from kdet.data.sample import Sample, box_areas
+from kdet.data.table import Draft, TableBuilder
+from kdet.errors import KdetError
+
+_FIELDS = ("image", "boxes", "labels", "id", "is_crowd", "is_difficult", "areas", "source_id")
+_FORMS = (
+    "a kdet.Sample, a dictionary with 'image', 'boxes' and 'labels', "
+    "or a tuple (image, boxes, labels)"
+)
+
+
+def read_samples(samples: Iterable[Any], classes: list[str]) -> Draft:
+    """Samples, dictionaries or tuples, whose labels are indices or class names."""
+    if isinstance(samples, str | bytes | Mapping) or not isinstance(samples, Iterable):
+        raise KdetError(f"samples must be a list or other iterable, each item {_FORMS}.")
+    builder = TableBuilder("box")
+    for index, item in enumerate(samples):
+        place = f"samples[{index}]"
+        try:
+            fields = _fields(item)
+            sample = _sample(fields, index, classes)
+        except KdetError as error:
+            raise KdetError(f"{place}: {error}") from error
+        has_areas = not np.array_equal(sample.areas, box_areas(sample.boxes), equal_nan=True)
+        builder.add(sample, file=place, rows=range(len(sample.boxes)), has_areas=has_areas)
+    table = builder.build()
+    return Draft(table.with_objects(table.objects.labels != -1), classes)  # -1 marks padding
+
+
+def _fields(item: Any) -> dict[str, Any]:
+    if isinstance(item, Sample):
+        fields = {name: getattr(item, name) for name in _FIELDS[1:]} | {"image": item.source}
+        return fields | {"id": None} if item.id == "image" else fields
+    if isinstance(item, tuple | list) and len(item) == 3:
+        return dict(zip(_FIELDS, item, strict=False))
+    if isinstance(item, tuple | list) and len(item) == 2 and isinstance(item[1], Mapping):
+        item = {"image": item[0], **item[1]}
+    if not isinstance(item, Mapping):
+        raise KdetError(f"got a {type(item).__name__}, but each item must be {_FORMS}.")
+    unknown = [key for key in item if key not in _FIELDS]
+    if unknown or "image" not in item:
+        problem = f"unknown keys {quote(unknown)}" if unknown else "no 'image'"
+        raise KdetError(f"the dictionary has {problem}. Its keys can be {quote(_FIELDS)}.")
+    return dict(item)
+
+
+def _sample(fields: dict[str, Any], index: int, classes: list[str]) -> Sample:
+    if isinstance(fields["image"], str | os.PathLike):
+        fields["image"] = os.fspath(fields["image"])
+    elif fields.get("id") is None:
+        fields["id"] = str(index)
+    labels = fields.get("labels", ())
+    is_listed = isinstance(labels, list | tuple) or np.ndim(labels) == 1
+    if is_listed and any(isinstance(label, str) for label in labels):
+        if unknown := [label for label in labels if label not in classes]:
+            raise KdetError(f"the labels {quote(unknown)} are not in classes ({quote(classes)}).")
+        fields["labels"] = [classes.index(label) for label in labels]
+    return Sample(**fields)
