@@ -1,5 +1,6 @@
 """A checked set of annotated images."""
 
+import itertools
 import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -94,7 +95,7 @@ class Dataset:
             return self
         label_of = {name: label for label, name in enumerate(names)}
         old_labels = self._table.objects.labels
-        labels = np.array([label_of.get(name, -1) for name in self.classes])[old_labels]
+        labels = np.array([label_of.get(name, -1) for name in self.classes], np.int64)[old_labels]
         dropped = [self.classes[label] for label in np.unique(old_labels[labels < 0])]
         _check_overlap(self.classes, names, dropped)
         if dropped:
@@ -103,7 +104,7 @@ class Dataset:
                 f"not among the classes in use ({quote(names)})."
             )
         ids = dict(zip(self.classes, self.class_ids, strict=True))
-        unused_ids = iter(range(max(self.class_ids) + 1, max(self.class_ids) + 1 + len(names)))
+        unused_ids = itertools.count(max(self.class_ids, default=-1) + 1)
         class_ids = [ids[name] if name in ids else next(unused_ids) for name in names]
         table = self._table.with_objects(labels >= 0, labels=labels)
         return Dataset(table, names, class_ids, self.issues)

@@ -94,10 +94,11 @@ class Draft:
     """What a reader found, before any check. Its boxes are as written, in `box_format`."""
 
     table: Table
-    classes: list[str] | None  # None where the files hold only numbers
+    classes: list[str]
     box_format: str = "xyxy"
     class_ids: list[int] | None = None
     issues: list[Issue] = field(default_factory=list)
+    has_names: bool = True  # False where the files hold only numbers, which `classes` spells
 
 
 def object_column(values: Sequence[Any]) -> np.ndarray:

@@ -1,0 +1,145 @@
+"""COCO JSON: one file a split, with xywh boxes in pixels."""
+
+import os
+import re
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kdet.data.class_names import quote
+from kdet.data.image_finder import ImageFinder, missing_image
+from kdet.data.issues import Issue
+from kdet.data.readers.coco_categories import Categories, categories_of
+from kdet.data.readers.coco_columns import Records
+from kdet.data.readers.layout import Layout
+from kdet.data.split_names import in_order, split_in
+from kdet.data.table import Draft, Images, Objects, Table, object_column
+from kdet.data.text import paused_garbage_collection, peek, read_json
+from kdet.data.tree import Tree
+from kdet.errors import KdetError
+
+_SIGNS = re.compile(r'"(images|annotations|categories)"\s*:\s*\[')
+_OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
+_MOST_FILES = 50  # a folder with more JSON files has one an image, which COCO never does
+
+
+def find(tree: Tree) -> Layout | None:
+    if tree.file:
+        files = tree.find(".json")
+    else:
+        groups = (tree.files(folder, ".json") for folder in tree.folders)
+        files = [file for group in groups if len(group) <= _MOST_FILES for file in group]
+        files = [
+            file for file in files if not file.name.startswith(_OTHER_TASKS) and _is_coco(file)
+        ]
+    if not files:
+        return None
+    parts = _name_parts(tree, files)
+    return Layout(files[0], list(parts), partial(_read, tree, parts))
+
+
+def _is_coco(file: Path) -> bool:
+    return bool(_SIGNS.search(peek(file)) or _SIGNS.search(peek(file, at_end=True)))
+
+
+def _name_parts(tree: Tree, files: list[Path]) -> dict[str, Path]:
+    if len(files) == 1:
+        return {tree.split_of(files[0]) or split_in(tree.root.name) or "": files[0]}
+    splits = [tree.split_of(file) for file in files]
+    stems = [file.stem.removeprefix("instances_") for file in files]
+    parts = {}
+    for file, split, stem in zip(files, splits, stems, strict=True):
+        fallback = stem if stems.count(stem) == 1 else file.relative_to(tree.root).as_posix()
+        parts[split if split and splits.count(split) == 1 else fallback] = file
+    return parts
+
+
+def _read(tree: Tree, parts: dict[str, Path], split: str, images: Path | None) -> Draft:
+    file = parts[split]
+    issues: list[Issue] = []
+    finder = ImageFinder(tree, file.parent, split, images)
+    with paused_garbage_collection():
+        content = _content(file, issues)
+        own = Categories(content["categories"], file)
+        records = Records(content.pop("images"), file, "images")
+        pictures = _images(records, finder, issues)
+        annotations = Records(content.pop("annotations"), file, "annotations")
+        objects = _objects(annotations, records, own, issues)
+        del annotations, records, content
+    # Every split merges the lists in the same order, so all get the same classes.
+    shared: dict[str, int] = {}
+    for name in in_order(parts):
+        with suppress(KdetError):
+            listed = own if name == split else categories_of(parts[name])
+            shared |= {key: value for key, value in listed.real().items() if key not in shared}
+    classes, class_ids, labels = own.relabel(objects.labels, shared, issues)
+    table = Table(pictures, objects, "annotation").with_objects(labels=labels)
+    is_found = np.array([source is not None for source in pictures.sources], bool)
+    if not is_found.all():
+        table = table.take(np.flatnonzero(is_found))
+    return Draft(table, classes, "xywh", class_ids, issues)
+
+
+def _content(file: Path, issues: list[Issue]) -> dict[str, Any]:
+    content = read_json(file, issues)
+    keys = ("images", "annotations", "categories")
+    if not isinstance(content, dict):
+        raise KdetError(
+            f"{file} is not a COCO annotation file, which is an object with {quote(keys)}. "
+            "A list of results can't be loaded as a data set."
+        )
+    for key in keys:
+        if not isinstance(content.get(key), list):
+            raise KdetError(f"{file} has no list {key!r}. A COCO file has {quote(keys)}.")
+    return content
+
+
+def _images(records: Records, finder: ImageFinder, issues: list[Issue]) -> Images:
+    names = [str(name) for name in records.values("file_name")]
+    sources = [finder.find(name) for name in names]
+    if names and not any(sources):
+        raise finder.none_found(records.file, names[0])
+    for row, source in enumerate(sources):
+        if source is None:
+            issues.append(missing_image(records.file, f"image {row + 1}", names[row]))
+    sides = [records.numbers(side, default=0) for side in ("height", "width")]
+    sizes = np.nan_to_num(np.column_stack(sides)).clip(0, 2**31).astype(np.int64)
+    file_names = [(source or "").rpartition(os.sep)[2] for source in sources]
+    return Images(
+        sources=object_column(sources),
+        ids=object_column([name.rpartition(".")[0] or name for name in file_names]),
+        source_ids=object_column(records.values("id")),
+        files=object_column([str(records.file)] * len(names)),
+        sizes=sizes,
+        is_measured=np.zeros(len(names), bool),
+    )
+
+
+def _objects(
+    annotations: Records, images: Records, categories: Categories, issues: list[Issue]
+) -> Objects:
+    """The boxes, whose labels index the file's own list of categories."""
+    owners = annotations.references("image_id", images)
+    labels = annotations.references("category_id", categories.records)
+    if (labels < 0).any():
+        row = int(labels.argmin())
+        raise KdetError(
+            f"{annotations.place(row)}: category_id {annotations.values('category_id')[row]!r} is "
+            f"not in 'categories', whose ids are {quote(categories.ids)}. Add it, or fix the id."
+        )
+    for orphan in np.flatnonzero(owners < 0):
+        message = f"image_id {annotations.rows[orphan]['image_id']!r} is not in 'images'; left out"
+        issues.append(Issue("unknown image", str(images.file), f"annotation {orphan + 1}", message))
+    objects = Objects(
+        owners=owners,
+        boxes=annotations.boxes("bbox"),
+        labels=labels,
+        is_crowd=annotations.flags("iscrowd"),
+        is_difficult=np.zeros(len(owners), bool),
+        areas=annotations.numbers("area", default=np.nan),
+        rows=np.arange(1, len(owners) + 1),
+    )
+    return objects.take(np.argsort(owners, kind="stable")[(owners < 0).sum() :])

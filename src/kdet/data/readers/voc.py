@@ -1,0 +1,174 @@
+"""Pascal VOC: one XML file an image, with xyxy boxes in pixels."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from kdet.data.class_names import quote
+from kdet.data.image_finder import ImageFinder, missing_image
+from kdet.data.images import is_image_name
+from kdet.data.issues import Issue
+from kdet.data.readers.layout import Layout
+from kdet.data.sample import Sample
+from kdet.data.split_names import canonical, is_split
+from kdet.data.table import Draft, TableBuilder
+from kdet.data.text import parse_flag, parse_number, peek, read_lines, read_xml
+from kdet.data.tree import Tree
+from kdet.errors import KdetError
+
+_ROOT_TAG = re.compile(r"<(\w+:)?annotation[\s>]", re.IGNORECASE)
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+
+
+@dataclass(frozen=True)
+class _Part:
+    """A split: the XML files in `folders`, or those of them that `listing` names."""
+
+    folders: list[Path]
+    listing: Path | None = None
+
+
+def find(tree: Tree) -> Layout | None:
+    if tree.file:
+        folders = [tree.root] if any(map(_is_voc, tree.find(".xml"))) else []
+    else:
+        folders = [f for f in tree.folders if any(map(_is_voc, tree.files(f, ".xml")[:20]))]
+    if not folders:
+        return None
+    listed = {folder: lists for folder in folders if (lists := _split_lists(tree, folder))}
+    homes = list(dict.fromkeys(str(folder.parent) for folder in listed))
+    if len(homes) > 1:
+        raise KdetError(f"{tree.path} holds several VOC sets: {quote(homes)}. Name one of them.")
+    if listed:
+        lists = next(iter(listed.values()))
+        parts = {canonical(file.stem): _Part(list(listed), file) for file in lists}
+    else:
+        parts = {split: _Part(group) for split, group in tree.group_by_split(folders).items()}
+    return Layout(folders[0], list(parts), partial(_read, tree, parts))
+
+
+def _is_voc(file: Path) -> bool:
+    return bool(_ROOT_TAG.search(peek(file)))
+
+
+def _split_lists(tree: Tree, annotations: Path) -> list[Path]:
+    if annotations == tree.root:
+        return []
+    for sets in tree.subfolders(annotations.parent, "imagesets"):
+        for folder in (*tree.subfolders(sets, "main"), sets):
+            # Lists such as cat_train.txt are for classification.
+            if lists := [file for file in tree.files(folder, ".txt") if "_" not in file.stem]:
+                return lists
+    if is_split(annotations.name):
+        return []
+    return [file for file in tree.files(annotations.parent, ".txt") if is_split(file.stem)]
+
+
+def _read(tree: Tree, parts: dict[str, _Part], split: str, images: Path | None) -> Draft:
+    issues: list[Issue] = []
+    files = _files(tree, parts[split], issues)
+    finders = {folder: ImageFinder(tree, folder, split, images) for folder in parts[split].folders}
+    builder = TableBuilder("object")
+    seen: dict[str, int] = {}
+    found: set[str] = set()
+    for file in files:
+        root = read_xml(file, issues)
+        if root.tag != "annotation":
+            issues.append(Issue("other file", str(file), "", "not a VOC <annotation>; ignored"))
+            continue
+        objects = [_object(element, f"{file}, object {row}") for row, element in _objects(root)]
+        labels = [seen.setdefault(name, len(seen)) for name, _, _ in objects]
+        if (image := _image(finders[file.parent], file, root)) is None:
+            issues.append(missing_image(file, "", _text(root, "filename") or file.stem))
+            continue
+        found.add(image)
+        boxes, difficult = [box for _, box, _ in objects], [flag for _, _, flag in objects]
+        sample = Sample(image, boxes, labels, is_difficult=difficult)
+        builder.add(sample, file=str(file), size=_declared_size(root))
+    if files and not found:
+        raise finders[files[0].parent].none_found(files[0].parent, files[0].stem)
+    if not parts[split].listing and not tree.file:
+        issues += _unlabelled(tree, parts[split].folders, found)
+    classes = sorted({*seen, *_other_names(tree, parts, set(files))})
+    table = builder.build()
+    ranks = np.array([classes.index(name) for name in seen], np.int64)
+    return Draft(table.with_objects(labels=ranks[table.objects.labels]), classes, issues=issues)
+
+
+def _files(tree: Tree, part: _Part, issues: list[Issue]) -> list[Path]:
+    if tree.file:
+        return [tree.file]
+    files = [file for folder in part.folders for file in tree.files(folder, ".xml")]
+    if part.listing is None:
+        return files
+    by_stem = {file.stem: file for file in files}
+    chosen = {}
+    for number, line in read_lines(part.listing, issues):
+        name = line.replace("\\", "/").rpartition("/")[2]
+        stems = (name, name.rpartition(".")[0], name.rpartition(" ")[0].strip())
+        if file := next((by_stem[stem] for stem in stems if stem in by_stem), None):
+            chosen[file] = None
+        else:
+            message = f"no XML file for {line!r}; left out"
+            issues.append(Issue("missing annotation", str(part.listing), f"line {number}", message))
+    return list(chosen)
+
+
+def _other_names(tree: Tree, parts: dict[str, _Part], done: set[Path]) -> set[str]:
+    """The class names in the other splits. Their faults are reported when they are loaded."""
+    others: set[Path] = set()
+    for part in parts.values():
+        with suppress(KdetError):
+            others.update(_files(tree, part, []))
+    names: set[str] = set()
+    for file in others - done:
+        with suppress(KdetError):
+            names.update(_text(element, "name") for _, element in _objects(read_xml(file)))
+    return names - {""}
+
+
+def _unlabelled(tree: Tree, folders: list[Path], found: set[str]) -> list[Issue]:
+    images = [str(f / name) for f in folders for name in tree.names(f) if is_image_name(name)]
+    message = "no XML file for this image; left out"
+    return [Issue("missing annotation", i, "", message) for i in images if i not in found]
+
+
+def _image(finder: ImageFinder, file: Path, root: Element) -> str | None:
+    """Renaming files leaves <filename> stale, so the XML file's own name counts first."""
+    name = _text(root, "filename")
+    names = [name, file.stem] if Path(name).stem == file.stem else [file.stem, name]
+    return next(filter(None, (finder.find(name) for name in names if name)), None)
+
+
+def _objects(root: Element) -> list[tuple[int, Element]]:
+    return list(enumerate(root.iterfind(".//object"), 1))
+
+
+def _object(element: Element, place: str) -> tuple[str, list[float], bool]:
+    name = _text(element, "name")
+    if not name:
+        raise KdetError(f"{place} has no <name>. Give it its class name.")
+    corners = {corner: _text(element, f"bndbox/{corner}") for corner in _CORNERS}
+    if absent := [corner for corner, text in corners.items() if not text]:
+        raise KdetError(
+            f"{place} has no <{absent[0]}> in a <bndbox>. Add it, or remove the object."
+        )
+    box = [parse_number(text, f"{place}, <{corner}>") for corner, text in corners.items()]
+    return name, box, parse_flag(_text(element, "difficult"), f"{place}, <difficult>")
+
+
+def _declared_size(root: Element) -> tuple[int, int]:
+    try:
+        height, width = (int(float(_text(root, f"size/{side}"))) for side in ("height", "width"))
+    except (ValueError, OverflowError):
+        return 0, 0
+    return (height, width) if max(abs(height), abs(width)) < 2**31 else (0, 0)
+
+
+def _text(element: Element, path: str) -> str:
+    return (element.findtext(path) or "").strip()

@@ -1,0 +1,193 @@
+"""YOLO: one text file an image, a row a box: class, then centre and size as fractions."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from kdet.data.image_finder import IMAGE_FOLDERS, ImageFinder, is_file, missing_image
+from kdet.data.images import is_image_name
+from kdet.data.issues import Issue
+from kdet.data.readers import yolo_config
+from kdet.data.readers.layout import Layout
+from kdet.data.sample import Sample
+from kdet.data.split_names import is_split
+from kdet.data.table import Draft, TableBuilder
+from kdet.data.text import parse_number, read_lines
+from kdet.data.tree import Tree
+from kdet.errors import KdetError
+
+_NOT_LABELS = re.compile(r"(classes|labels|readme.*|license)\.txt", re.IGNORECASE)
+_MAX_CLASSES = 100_000
+
+
+@dataclass
+class _Pairs:
+    """A split's images, each with its label file or None."""
+
+    labels: dict[str, Path | None] = field(default_factory=dict)
+    issues: list[Issue] = field(default_factory=list)
+
+
+def find(tree: Tree) -> Layout | None:
+    config = yolo_config.find(tree)
+    if tree.file and not config.file:
+        return None
+    parts = config.splits
+    if not parts:
+        folders = [folder for folder in tree.folders if _is_labelled(tree, folder)]
+        folders = folders or [folder for folder in tree.folders if _is_label_folder(tree, folder)]
+        if not folders:
+            if config.file and config.file.is_relative_to(tree.root):
+                cause = config.issues[0].message if config.issues else "it names no train folder"
+                raise KdetError(f"{config.file}: {cause}. Point it at the image folders.")
+            return None
+        parts = tree.group_by_split(folders)
+    where = config.file or next(iter(parts.values()))[0]
+    return Layout(where, list(parts), partial(_read, tree, config, parts))
+
+
+def _label_files(tree: Tree, folder: Path) -> dict[str, Path]:
+    files = tree.files(folder, ".txt")
+    return {file.stem: file for file in files if not _NOT_LABELS.fullmatch(file.name)}
+
+
+def _label_folders(tree: Tree, images: Path) -> list[Path]:
+    """Where the labels of a folder of images may be: in the mirror of `images/`, or beside them."""
+    mirrors = [
+        labels / images.relative_to(folder)
+        for folder in (images, *images.parents)
+        if folder.name.lower() in IMAGE_FOLDERS
+        for labels in tree.subfolders(folder.parent, "labels")
+    ]
+    return [*mirrors[:1], *tree.subfolders(images, "labels"), images]
+
+
+def _labels_for(tree: Tree, images: Path) -> dict[str, Path]:
+    return next(filter(None, (_label_files(tree, f) for f in _label_folders(tree, images))), {})
+
+
+def _is_labelled(tree: Tree, folder: Path) -> bool:
+    labels = _labels_for(tree, folder)
+    names = tree.names(folder) if labels else []
+    return any(is_image_name(name) and name.rpartition(".")[0] in labels for name in names)
+
+
+def _is_label_folder(tree: Tree, folder: Path) -> bool:
+    is_named = "labels" in (
+        folder.name.lower(),
+        is_split(folder.name) and folder.parent.name.lower(),
+    )
+    return is_named and bool(_label_files(tree, folder))
+
+
+def _read(
+    tree: Tree,
+    config: yolo_config.Config,
+    parts: dict[str, list[Path]],
+    split: str,
+    images: Path | None,
+) -> Draft:
+    pairs = _pair(tree, parts[split], split, images)
+    if pairs.labels and not any(pairs.labels.values()):
+        raise KdetError(
+            f"No image in {parts[split][0]} has a label file. The labels of images/a.jpg "
+            "belong in labels/a.txt, or beside it."
+        )
+    builder, issues = TableBuilder("line"), [*config.issues, *pairs.issues]
+    for image, file in pairs.labels.items():
+        if file is None:
+            issues.append(Issue("missing labels", image, "", "no label file; taken as background"))
+        rows = _rows(file, config.has_keypoints) if file else {}
+        sample = Sample(
+            image, [row[1:] for row in rows.values()], [row[0] for row in rows.values()]
+        )
+        builder.add(sample, file=str(file or image), rows=list(rows))
+    count = config.count
+    if config.names is None and not count:
+        count = _count_classes(tree, parts, images, config.has_keypoints)
+    names = config.names or [str(label) for label in range(count)]
+    return Draft(
+        builder.build(), names, "rel_center_xywh", issues=issues, has_names=bool(config.names)
+    )
+
+
+def _pair(tree: Tree, entries: list[Path], split: str, images: Path | None) -> _Pairs:
+    pairs = _Pairs()
+    for entry in entries:
+        if is_file(entry):
+            _pair_listed(tree, entry, ImageFinder(tree, entry.parent, split, images), pairs)
+        elif images or _is_label_folder(tree, entry):
+            _pair_by_label(tree, entry, ImageFinder(tree, entry, split, images), pairs)
+        else:
+            _pair_folder(tree, entry, pairs)
+    return pairs
+
+
+def _pair_folder(tree: Tree, folder: Path, pairs: _Pairs) -> None:
+    labels = _labels_for(tree, folder)
+    stems = {name: name.rpartition(".")[0] for name in tree.names(folder) if is_image_name(name)}
+    pairs.labels |= {f"{folder}{os.sep}{name}": labels.get(stem) for name, stem in stems.items()}
+    if stems:
+        orphans = sorted(labels.keys() - stems.values())
+        pairs.issues += [missing_image(labels[stem], "", stem) for stem in orphans]
+
+
+def _pair_by_label(tree: Tree, folder: Path, finder: ImageFinder, pairs: _Pairs) -> None:
+    labels = _labels_for(tree, folder)
+    for stem, file in labels.items():
+        if image := finder.find(stem):
+            pairs.labels[image] = file
+        else:
+            pairs.issues.append(missing_image(file, "", stem))
+    if labels and not pairs.labels:
+        raise finder.none_found(folder, next(iter(labels)))
+
+
+def _pair_listed(tree: Tree, listing: Path, finder: ImageFinder, pairs: _Pairs) -> None:
+    labels: dict[Path, dict[str, Path]] = {}
+    for number, line in read_lines(listing, pairs.issues):
+        if found := finder.find(line):
+            image = Path(found)
+            if image.parent not in labels:
+                labels[image.parent] = _labels_for(tree, image.parent)
+            pairs.labels[found] = labels[image.parent].get(image.stem)
+        else:
+            pairs.issues.append(missing_image(listing, f"line {number}", line))
+
+
+def _count_classes(
+    tree: Tree, parts: dict[str, list[Path]], images: Path | None, has_keypoints: bool
+) -> int:
+    """Without names, the highest label of any split fixes the class list that they share."""
+    splits = [_pair(tree, entries, split, images) for split, entries in parts.items()]
+    files = [file for pairs in splits for file in pairs.labels.values() if file]
+    labels = (row[0] for file in files for row in _rows(file, has_keypoints).values())
+    return int(max(labels, default=0)) + 1
+
+
+def _rows(file: Path, has_keypoints: bool) -> dict[int, list[float]]:
+    """[label, x, y, width, height] by line number."""
+    lines = [(number, line.partition("#")[0]) for number, line in read_lines(file)]
+    return {n: _row(line, f"{file}, line {n}", has_keypoints) for n, line in lines if line}
+
+
+def _row(line: str, place: str, has_keypoints: bool) -> list[float]:
+    cells = line.replace(";", " ").split()
+    cells = line.split(",") if len(cells) == 1 else [cell.rstrip(",") for cell in cells]
+    label, *values = (parse_number(cell, place) for cell in cells)
+    if not (0 <= label < _MAX_CLASSES and label.is_integer()):
+        raise KdetError(f"{place}: the class is {cells[0]}, but must be a whole number from 0.")
+    if len(values) == 4 or (has_keypoints and len(values) > 4):
+        return [label, *values[:4]]
+    if len(values) < 6 or len(values) % 2:
+        raise KdetError(
+            f"{place} has {len(cells)} values. A row is `class x_centre y_centre width height`, "
+            "or a class and a polygon's x y pairs."
+        )
+    points = np.reshape(values, (-1, 2))
+    low, high = points.min(axis=0), points.max(axis=0)
+    return [label, *(low + high) / 2, *(high - low)]
