@@ -94,9 +94,15 @@ class SampleLoader:
         if not len(samples):
             raise KdetError("The data set holds no images.")
         self._samples, self._rule, self._schedule, self._weights = samples, rule, schedule, weights
+        self.canvases: list[Size] = []
+        self.max_objects, self.max_label, most_boxes = 0, -1, 0
         canvas_for = functools.cache(rule.canvas_for)
-        self.canvases = [canvas_for(sample.size) for sample in samples]
-        self.slots = slots_for(max(len(s.labels) for s in samples)) if with_targets else None
+        for sample in samples:  # one pass, since a Dataset makes each Sample on demand
+            self.canvases.append(canvas_for(sample.size))
+            most_boxes = max(most_boxes, len(sample.labels))
+            self.max_objects = max(self.max_objects, int((~sample.is_crowd).sum()))
+            self.max_label = max(self.max_label, int(sample.labels.max(initial=-1)))
+        self.slots = slots_for(most_boxes) if with_targets else None
 
     def load(self, indices: Sequence[int], epoch: int) -> Batch:
         examples = self._schedule.augmented(map(self._example, indices), epoch)

@@ -8,8 +8,6 @@ from numbers import Real
 from os import PathLike
 from typing import Any
 
-import numpy as np
-
 from kdet.data import augmentation, streams, tensors, tf_data
 from kdet.data.batching import Grouping, SampleLoader, Schedule, chunks
 from kdet.data.dataset import Dataset
@@ -136,14 +134,12 @@ class _SampleFeed(Feed):
         }
         self.steps = len(self._plan(0))
         if use.with_targets:
-            self.max_objects = _max_objects(samples)
-            for sample in samples:
-                if len(sample.labels) and sample.labels.max() >= use.num_classes:
-                    raise KdetError(
-                        f"{sample.path or sample.id} has the label {sample.labels.max()}, but the "
-                        f"model has num_classes={use.num_classes}. Make the model with the data "
-                        "set's classes."
-                    )
+            self.max_objects = self._loader.max_objects
+            if self._loader.max_label >= use.num_classes:
+                raise KdetError(
+                    f"The data set has the label {self._loader.max_label}, but the model has "
+                    f"num_classes={use.num_classes}. Make the model with the data set's classes."
+                )
 
     def _plan(self, number: int) -> list[list[int]]:
         return self._schedule.plan(self._loader.canvases, number, self._grouping)
@@ -237,8 +233,8 @@ def _refuse_beside(source: str, **arguments: Any) -> None:
             raise KdetError(f"{name} can't be given with {source}. Leave it out.")
 
 
-def _max_objects(items: Any) -> int:
-    return max(len(item.labels) - int(np.count_nonzero(item.is_crowd)) for item in items)
+def _max_objects(examples: list[Example]) -> int:
+    return max(int((~example.is_crowd).sum()) for example in examples)
 
 
 def _slots(examples: list[Example]) -> int:

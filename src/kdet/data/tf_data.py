@@ -59,7 +59,8 @@ def prefetched(load: Callable[[int], Batch], steps: int, fields: Fields) -> Iter
         )
         batches = batches.prefetch(_PREFETCH)
     with contextlib.closing(iterate(batches)) as elements:
-        for step, batch in enumerate(elements):
+        for step in range(steps):  # never past the end, which some versions of TensorFlow log
+            batch = next(elements)
             if step in errors:
                 raise errors.pop(step)
             yield {name: batch[name].numpy() for name in fields}
@@ -131,6 +132,6 @@ def _explain(message: str) -> str:
     lines = [line.strip() for line in message.splitlines() if line.strip()]
     cause = (lines or ["no reason given"])[0][:400].rstrip(". ")
     advice = "Iterate over the pipeline by itself to see the whole error."
-    if "Cannot batch tensors with different shapes" in cause:
+    if re.search("Cannot (batch tensors|add tensor to the batch)", cause):
         advice = "Use .ragged_batch(n) in place of .batch(n), or leave the pipeline unbatched."
     return f"The tf.data pipeline failed: {cause}. {advice}"
