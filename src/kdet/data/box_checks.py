@@ -52,7 +52,7 @@ def check_box_format(table: Table, box_format: str) -> None:
     sizes = table.images.sizes[table.objects.owners[rows]].astype(np.float64)
     layout = box_format.removeprefix("rel_")
     is_relative = layout != box_format
-    is_large = (boxes > _LARGEST_FRACTION).any(axis=1)
+    is_large = boxes.max(axis=1) > _LARGEST_FRACTION
 
     def refusal(is_wrong: np.ndarray, guess: str, fix: str) -> KdetError:
         row = rows[is_wrong.argmax()]
@@ -83,7 +83,7 @@ def _misfits(boxes: np.ndarray, layout: str, sizes: np.ndarray) -> tuple[np.ndar
     """Which of `[N, 4]` boxes, read in this layout, are inverted, and which leave their image."""
     corners = to_xyxy(boxes, layout, sizes) / sizes[:, [1, 0, 1, 0]]
     is_outside = (corners < -_SLACK) | (corners > 1 + _SLACK)
-    return (corners[:, 2:] < corners[:, :2]).any(axis=1), is_outside.any(axis=1)
+    return (corners[:, 2:] < corners[:, :2]).max(axis=1), is_outside.max(axis=1)
 
 
 def _show(box: np.ndarray) -> str:

@@ -42,7 +42,7 @@ def measure(table: Table, *, in_pixels: bool, issues: list[Issue]) -> Table:
                 )
             sizes[index], is_measured[index] = size, True
 
-    is_due = (sizes <= 0).any(axis=1) | (len(table) <= MEASURE_ALL_UP_TO)
+    is_due = (sizes.min(axis=1) <= 0) | (len(table) <= MEASURE_ALL_UP_TO)
     is_due[:: max(len(table) // _SPOT_CHECKS, 1)] = True
     issues_before = len(issues)
     visit(np.flatnonzero(is_due))

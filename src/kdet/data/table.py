@@ -10,8 +10,9 @@ from kdet.data.issues import Issue
 from kdet.data.sample import Sample
 
 
+@dataclass(frozen=True)
 class _Columns:
-    def take(self: Any, index: np.ndarray | slice) -> Self:
+    def take(self, index: np.ndarray | slice) -> Self:
         return type(self)(*(getattr(self, column.name)[index] for column in fields(self)))
 
 
@@ -82,7 +83,7 @@ class Table:
             size=(int(images.sizes[index, 0]), int(images.sizes[index, 1])),
         )
 
-    def issue(self, kind: str, row: int, message: str) -> Issue:
+    def issue(self, kind: str, row: int | np.integer, message: str) -> Issue:
         """A finding about the object in this row."""
         owner = self.objects.owners[row]
         place = f"{self.row_name} {self.objects.rows[row]}"

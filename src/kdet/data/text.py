@@ -32,8 +32,9 @@ def read_text(path: Path, issues: list[Issue] | None = None) -> str:
     """A file's text. A guess at its encoding is added to `issues`."""
     data = _read_bytes(path)
     encodings = [_unicode_encoding(data)]
-    if declared := _XML_ENCODING.match(data):
-        encodings.append(declared[1].decode())
+    # A declaration that can be read as ASCII is wrong if it says UTF-16.
+    if (declared := _XML_ENCODING.match(data)) and not declared[1].lower().startswith(b"utf"):
+        encodings.insert(0, declared[1].decode())
     for encoding in encodings:
         with suppress(UnicodeError, LookupError):
             return data.decode(encoding).lstrip("\ufeff")

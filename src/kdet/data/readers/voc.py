@@ -107,7 +107,7 @@ def _files(tree: Tree, part: _Part, issues: list[Issue]) -> list[Path]:
     if part.listing is None:
         return files
     by_stem = {file.stem: file for file in files}
-    chosen = {}
+    chosen: dict[Path, None] = {}
     for number, line in read_lines(part.listing, issues):
         name = line.replace("\\", "/").rpartition("/")[2]
         stems = (name, name.rpartition(".")[0], name.rpartition(" ")[0].strip())
