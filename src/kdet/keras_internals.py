@@ -1,0 +1,39 @@
+"""Every use of Keras' private API, so that a new Keras can break only this file."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import keras
+from keras.src.trainers.compile_utils import MetricsList
+
+
+def walk_layers(layer: keras.Layer, prefix: str = "") -> Iterator[tuple[str, keras.Layer]]:
+    """All layers inside `layer`, parents first, each with its path of names."""
+    for child in layer._flatten_layers(include_self=False, recursive=False):
+        yield prefix + child.name, child
+        yield from walk_layers(child, f"{prefix}{child.name}/")
+
+
+def higher_is_better(names: Sequence[str]) -> keras.Metric:
+    """An entry for `model.metrics` from which callbacks learn to maximise these logs."""
+    markers = [keras.Metric(name=name) for name in names]
+    for marker in markers:
+        marker._direction = "up"
+    return MetricsList(markers, name="scores")
+
+
+def take_restored_epoch(model: keras.Model) -> int | None:
+    """The epoch that a callback such as `BackupAndRestore` asks `fit` to continue from."""
+    epoch, model._initial_epoch = getattr(model, "_initial_epoch", None), None
+    return epoch
+
+
+def slot_index(optimizer: keras.Optimizer, variable: Any) -> int:
+    """The place of a model's variable among those that the optimizer was built for."""
+    return optimizer._get_variable_index(variable)
+
+
+def is_built_for(optimizer: keras.Optimizer, variables: Sequence[keras.Variable]) -> bool:
+    """Whether a built optimizer holds state for exactly these variables."""
+    known = getattr(optimizer, "inner_optimizer", optimizer)._trainable_variables
+    return [id(v) for v in known] == [id(v) for v in variables]

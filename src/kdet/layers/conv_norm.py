@@ -1,0 +1,109 @@
+"""A convolution with its BatchNorm and activation."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from kdet.ops.indexing import Tensor
+
+Shape = tuple[int | None, ...]
+
+
+def feature_shape(channels: int) -> Shape:
+    """The shape that layers are built for: any batch of any size."""
+    return (None, None, None, channels)
+
+
+class ConvNorm(keras.layers.Layer):
+    """Convolution, optional BatchNorm, optional activation.
+
+    Padding is symmetric, as in PyTorch; Keras' `"same"` is not at stride 2. `conv` and `norm` hold
+    the weights and the `trainable` flags, but the arithmetic is done here, to fold fixed statistics
+    into the kernel and to keep padding out of the batch's statistics.
+    """
+
+    def __init__(
+        self,
+        filters: int,
+        size: int,
+        *,
+        stride: int = 1,
+        norm_epsilon: float | None = None,
+        activation: str | None = None,
+        initializer: Any = None,
+        starts_at_zero: bool = False,
+        name: str,
+    ) -> None:
+        super().__init__(name=name)
+        self.filters, self.size, self.stride = filters, size, stride
+        self.activation = keras.activations.get(activation)
+        self.conv = keras.layers.Conv2D(
+            filters,
+            size,
+            use_bias=norm_epsilon is None,
+            kernel_initializer=initializer or keras.initializers.VarianceScaling(2.0, "fan_out"),
+            data_format="channels_last",
+            name="conv",
+        )
+        self.norm = None
+        if norm_epsilon is not None:
+            self.norm = keras.layers.BatchNormalization(
+                momentum=0.9,
+                epsilon=norm_epsilon,
+                gamma_initializer="zeros" if starts_at_zero else "ones",
+                name="norm",
+            )
+
+    def build(self, input_shape: Shape) -> None:
+        self.conv.build(input_shape)
+        if self.norm is not None:
+            self.norm.build(feature_shape(self.filters))
+
+    def call(
+        self, x: Tensor, present: Tensor = None, training: bool = False, pad: bool = True
+    ) -> Tensor:
+        """Apply to `[B, H, W, C]`. `present` `[B]` is 0 for entries that only fill the batch."""
+        kernel = self.conv.kernel
+        if self.norm is None:
+            x = self._convolve(x, kernel, pad) + ops.cast(self.conv.bias, x.dtype)
+        elif training and self.norm.trainable:
+            y = ops.cast(self._convolve(x, kernel, pad), "float32")
+            scale, shift = _affine(self.norm, *_update_statistics(self.norm, y, present))
+            x = ops.cast(y * scale + shift, x.dtype)
+        else:
+            scale, shift = _affine(self.norm, self.norm.moving_mean, self.norm.moving_variance)
+            if training and self.conv.trainable and self.size**2 * x.shape[-1] > 1000:
+                # Deep layers have far more weights than outputs, so scale the outputs.
+                x = self._convolve(x, kernel, pad) * ops.cast(scale, x.dtype)
+            else:
+                x = self._convolve(x, ops.cast(kernel, "float32") * scale, pad)
+            x = x + ops.cast(shift, x.dtype)
+        return self.activation(x)
+
+    def _convolve(self, x: Tensor, kernel: Tensor, pad: bool) -> Tensor:
+        margin = self.size // 2 if pad else 0
+        if margin and self.stride > 1:
+            x = ops.pad(x, [(0, 0), (margin, margin), (margin, margin), (0, 0)])
+        padding = "same" if margin and self.stride == 1 else "valid"
+        return ops.conv(x, ops.cast(kernel, x.dtype), self.stride, padding, "channels_last")
+
+
+def _affine(norm: keras.Layer, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+    scale = norm.gamma * ops.rsqrt(variance + norm.epsilon)
+    return scale, norm.beta - mean * scale
+
+
+def _update_statistics(norm: keras.Layer, x: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and variance of the real entries of `x`, which the moving ones then follow."""
+    present = ops.ones_like(x[:, 0, 0, 0]) if present is None else ops.cast(present, "float32")
+    count = ops.maximum(ops.sum(present), 1.0)
+
+    def average(values: Tensor) -> Tensor:
+        return ops.sum(ops.mean(values, axis=(1, 2)) * present[:, None], axis=0) / count
+
+    mean = average(x)
+    variance = average(ops.square(x - ops.stop_gradient(mean)))
+    for moving, value in ((norm.moving_mean, mean), (norm.moving_variance, variance)):
+        moving.assign(moving * norm.momentum + ops.stop_gradient(value) * (1 - norm.momentum))
+    return mean, variance

@@ -1,0 +1,119 @@
+"""What `compile` chooses, and how that is saved."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import keras
+
+from kdet.errors import KdetError
+from kdet.keras_internals import is_built_for
+from kdet.models.optimizer import ScheduledAdamW
+
+if TYPE_CHECKING:
+    from kdet.models.detector import Detector
+
+_OPTIONS = ("run_eagerly", "jit_compile", "steps_per_execution", "auto_scale_loss")
+_BUILT_IN = ("loss", "metrics", "weighted_metrics")
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The arguments of `compile` as they were given, so that `"auto"` stays so on another machine."""
+
+    automatic: bool
+    loss_weights: dict[str, float]
+    options: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls, model: "Detector", optimizer: Any, loss_weights: Any, options: dict[str, Any]
+    ) -> "Choices":
+        for name, value in options.items():
+            if name in _BUILT_IN and value is not None:
+                raise KdetError(
+                    f"compile() takes no {name}=: the model has its own losses and reports mAP. "
+                    "Weigh the losses with loss_weights=."
+                )
+            if name not in (*_OPTIONS, *_BUILT_IN):
+                raise KdetError(f"compile() has no option {name!r}. It has {', '.join(_OPTIONS)}.")
+        weights = loss_weights or {}
+        if not isinstance(weights, dict) or set(weights) - set(model.loss_names):
+            raise KdetError(
+                f"loss_weights must be a dictionary with keys among {', '.join(model.loss_names)}, "
+                f"got {loss_weights!r}."
+            )
+        return cls(_is_auto(optimizer), {k: float(v) for k, v in weights.items()}, dict(options))
+
+
+def _is_auto(optimizer: Any) -> bool:
+    return isinstance(optimizer, str) and optimizer == "auto"
+
+
+@contextmanager
+def dtype_policy(policy: keras.DTypePolicy) -> Iterator[None]:
+    """Layers made inside the block get this policy."""
+    before = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(policy)
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(before)
+
+
+def make_optimizer(model: "Detector", optimizer: Any) -> keras.Optimizer:
+    """The optimizer that an argument of `compile` stands for."""
+    if _is_auto(optimizer):
+        recipe = model.settings.recipe
+        return ScheduledAdamW(
+            recipe.learning_rate, decay_rate=recipe.weight_decay, global_clipnorm=recipe.clip_norm
+        )
+    try:
+        found = keras.optimizers.get(optimizer)
+    except ValueError:
+        found = None
+    if found is None:
+        raise KdetError(f'{optimizer!r} is not an optimizer. Pass "auto" or a Keras optimizer.')
+    return found
+
+
+def inner_optimizer(model: "Detector") -> keras.Optimizer:
+    """The model's optimizer without its loss-scaling wrapper."""
+    return getattr(model.optimizer, "inner_optimizer", model.optimizer)
+
+
+def prepare_optimizer(model: "Detector") -> None:
+    """Give the optimizer state for the weights that are trainable now."""
+    variables = model.trainable_weights
+    if not variables:
+        raise KdetError("Every layer is frozen. Set trainable = True on those that should learn.")
+    if model.optimizer.built and not is_built_for(model.optimizer, variables):
+        choices = model.compile_choices
+        if not choices.automatic:
+            raise KdetError(
+                "The optimizer was built for other weights than those that are trainable now. "
+                "Call compile() with a new optimizer."
+            )
+        model.compile(loss_weights=choices.loss_weights, **choices.options)
+    if not model.optimizer.built:
+        model.optimizer.build(variables)
+
+
+def compile_config(model: "Detector") -> dict[str, Any]:
+    choices, serialize = model.compile_choices, keras.saving.serialize_keras_object
+    return {
+        "optimizer": "auto" if choices.automatic else serialize(model.optimizer),
+        "optimizer_built": model.optimizer.built,
+        "loss_weights": choices.loss_weights,
+        "options": choices.options,
+    }
+
+
+def compile_from_config(model: "Detector", config: dict[str, Any]) -> None:
+    optimizer = config["optimizer"]
+    if not _is_auto(optimizer):
+        optimizer = keras.saving.deserialize_keras_object(optimizer)
+    model.compile(optimizer, loss_weights=config["loss_weights"], **config["options"])
+    if config["optimizer_built"]:
+        model.optimizer.build(model.trainable_weights)

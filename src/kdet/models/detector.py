@@ -1,0 +1,263 @@
+"""The Keras surface that kdet's models share. Subclasses supply the layers and the forward pass."""
+
+import random
+from collections.abc import Sequence
+from typing import Any, Self
+
+import keras
+from keras import ops
+
+from kdet.data.box_formats import from_xyxy
+from kdet.errors import KdetError
+from kdet.evaluation.coco import CocoScores
+from kdet.files import PathLike
+from kdet.inference.detections import Detections
+from kdet.keras_internals import higher_is_better
+from kdet.models import compiling, fitting, loading, prediction, saving, validation
+from kdet.models.classes import ClassList
+from kdet.models.settings import Settings, checked
+from kdet.models.steps import Steps
+from kdet.ops.indexing import Tensor, Tensors
+
+_LARGEST_STRIDE = 32
+
+
+class Detector(Steps):
+    """A `keras.Model` that takes images and boxes in all the forms that kdet reads."""
+
+    score_names: tuple[str, ...] = ("mAP", "mAP50")
+
+    def __init__(
+        self,
+        *,
+        classes: Sequence[str] | None = None,
+        num_classes: int | None = None,
+        seed: int | None = None,
+        name: str | None = None,
+        dtype: Any = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__(name=name, dtype=dtype, autocast=False)
+        self.class_list = ClassList.of(classes, num_classes)
+        self.settings = Settings().updated(**settings)
+        self.seed = random.randrange(2**31) if seed is None else checked("seed", seed, 0) % 2**31
+        self.build()
+        self.compile()
+
+    def _create_layers(self) -> None:
+        raise NotImplementedError
+
+    def build(self, input_shape: Any = None) -> None:
+        """Create all weights. The constructor has done so, and they fit images of any size."""
+        if not self.layers:
+            with compiling.dtype_policy(self.dtype_policy):
+                self._create_layers()
+
+    @classmethod
+    def from_preset(
+        cls,
+        preset: PathLike,
+        *,
+        classes: Sequence[str] | None = None,
+        num_classes: int | None = None,
+        pretrained: bool = True,
+        **overrides: Any,
+    ) -> Self:
+        """A model that is ready to train.
+
+        Args:
+            preset: A name from `kdet presets`, or a `.keras` file.
+            classes: The class names.
+            num_classes: Their number, where they have no names.
+            pretrained: With False the weights are random, no layer is frozen, and the network is
+                never used.
+            **overrides: Any setting, such as `min_size` and `max_size`, which bound an image's
+                short and long side; or `trainable_stages`, the last stages of the backbone to
+                train (3 by default; 5 includes the stem).
+        """
+        return loading.from_preset(cls, preset, classes, num_classes, pretrained, overrides)
+
+    @property
+    def classes(self) -> list[str] | None:
+        """The class names that labels index, or None if the model was given only their number."""
+        return None if self.class_list.names is None else list(self.class_list.names)
+
+    @property
+    def num_classes(self) -> int:
+        """The number of classes, without the background."""
+        return self.class_list.count
+
+    @property
+    def max_detections(self) -> int:
+        """The most detections that an image gets."""
+        return self.settings.limits.max_detections
+
+    @property
+    def metrics(self) -> list[keras.Metric]:
+        return [higher_is_better(self.score_names)]
+
+    @property
+    def metrics_names(self) -> list[str]:
+        return ["loss", *self.loss_names, *self.score_names]
+
+    def call(self, images: Tensor, image_sizes: Tensor = None, training: bool = False) -> Tensors:
+        """Detect in `[B, H, W, 3]` RGB pixels in 0..255, and return what `predict` returns."""
+        if isinstance(images, dict):
+            images, image_sizes = images["images"], images.get("image_sizes", image_sizes)
+        if len(images.shape) != 4 or images.shape[-1] != 3:
+            raise KdetError(
+                f"images should be [B, H, W, 3], got {list(images.shape)}. "
+                "detect() takes single images of any kind."
+            )
+        count, height, width, _ = ops.shape(images)
+        if image_sizes is None:
+            image_sizes = ops.zeros((count, 2), "int32") + ops.convert_to_tensor([height, width])
+        margins = [(0, 0), (0, -height % _LARGEST_STRIDE), (0, -width % _LARGEST_STRIDE), (0, 0)]
+        images = ops.pad(ops.cast(images, "float32"), margins)
+        found = self._find({"images": images, "image_sizes": ops.cast(image_sizes, "int32")})
+        sizes = ops.cast(image_sizes, "float32")[:, None]
+        boxes = from_xyxy(found["boxes"], self.settings.inputs.bounding_box_format, sizes, xp=ops)
+        return found | {"boxes": ops.where(found["labels"][..., None] >= 0, boxes, -1.0)}
+
+    def compute_output_spec(self, images: Any, *args: Any, **kwargs: Any) -> Tensors:
+        count = (images["images"] if isinstance(images, dict) else images).shape[0]
+        return {
+            "boxes": keras.KerasTensor((count, self.max_detections, 4), "float32"),
+            "labels": keras.KerasTensor((count, self.max_detections), "int32"),
+            "confidence": keras.KerasTensor((count, self.max_detections), "float32"),
+            "num_detections": keras.KerasTensor((count,), "int32"),
+        }
+
+    def compile(
+        self,
+        optimizer: Any = "auto",
+        *,
+        loss_weights: dict[str, float] | None = None,
+        **options: Any,
+    ) -> None:
+        """Choose the optimizer. The model brings its own losses and metrics.
+
+        Args:
+            optimizer: `"auto"` is AdamW with clipping, which warms up and decays over each `fit`.
+                Any other is used as given.
+            loss_weights: Factors by the losses' names; 1 by default.
+            **options: Keras' `run_eagerly`, `jit_compile`, `steps_per_execution` and
+                `auto_scale_loss`.
+        """
+        self.compile_choices = compiling.Choices.of(self, optimizer, loss_weights, options)
+        super().compile(compiling.make_optimizer(self, optimizer), **options)
+        self.runner.forget()
+
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: Any = "auto",
+        callbacks: Any = None,
+        **options: Any,
+    ) -> keras.callbacks.History:
+        """Train on a `Dataset`, or on tensors in any form that Keras takes.
+
+        Besides Keras' arguments it takes `augment`: `"auto"` flips and rescales a `Dataset`'s
+        images and leaves tensors alone, and None turns augmentation off.
+        """
+        return fitting.fit(self, x, y, batch_size, epochs, verbose, callbacks, **options)
+
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        sample_weight: Any = None,
+        steps: int | None = None,
+        callbacks: Any = None,
+        return_dict: bool = False,
+    ) -> dict[str, float] | list[float]:
+        """The losses, mAP and mAP50; as a list in the order of `metrics_names`, or a dictionary."""
+        source = validation.Validation(self, x, y, sample_weight, batch_size)
+        logs = source.run(steps, callbacks, verbose)
+        return logs if return_dict else list(logs.values())
+
+    def score(
+        self,
+        dataset: Any,
+        *,
+        batch_size: int | None = None,
+        verbose: Any = 0,
+        callbacks: Any = None,
+    ) -> CocoScores:
+        """The twelve COCO figures and AP per class on a `Dataset`."""
+        return validation.score_dataset(self, dataset, batch_size, verbose, callbacks)
+
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        steps: int | None = None,
+        callbacks: Any = None,
+    ) -> Tensors:
+        """`boxes`, `labels` and `confidence`, padded with -1, and `num_detections`."""
+        return prediction.predict(self, x, batch_size, verbose, steps, callbacks)
+
+    def detect(
+        self,
+        images: Any,
+        *,
+        score_threshold: float | None = None,
+        max_detections: int | None = None,
+        batch_size: int | None = None,
+        verbose: Any = 0,
+        callbacks: Any = None,
+    ) -> list[Detections]:
+        """One `Detections` for each image, in that image's own pixels.
+
+        Args:
+            images: One or many paths, arrays or PIL images of any size, a folder, or a `Dataset`.
+            score_threshold: By default the model's, which is 0.05 unless it was set.
+            max_detections: By default the model's.
+        """
+        given = {"score_threshold": score_threshold, "max_detections": max_detections}
+        wanted = self.settings.updated(**{k: v for k, v in given.items() if v is not None}).limits
+        return prediction.detect(self, images, wanted, batch_size, verbose, callbacks)
+
+    def train_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
+    ) -> dict[str, float] | list[float]:
+        logs = fitting.train_on_batch(self, x, y, sample_weight)
+        return logs if return_dict else list(logs.values())
+
+    def test_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
+    ) -> dict[str, float] | list[float]:
+        return self.evaluate(x, y, fitting.WHOLE, 0, sample_weight, return_dict=return_dict)
+
+    def predict_on_batch(self, x: Any) -> Tensors:
+        return self.predict(x, fitting.WHOLE, verbose=0)
+
+    def save(self, filepath: PathLike, overwrite: bool = True, **options: Any) -> None:
+        """Write a `.keras` file. An older file of that name survives a crash half-way."""
+        saving.write(super().save, filepath, ".keras", overwrite, options)
+
+    def save_weights(self, filepath: PathLike, overwrite: bool = True, **options: Any) -> None:
+        """Write a `.weights.h5` file. An older file of that name survives a crash half-way."""
+        saving.write(super().save_weights, filepath, ".weights.h5", overwrite, options)
+
+    def get_config(self) -> dict[str, Any]:
+        return saving.model_config(self)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
+        return saving.model_from_config(cls, config)
+
+    def get_build_config(self) -> None:
+        return None
+
+    def get_compile_config(self) -> dict[str, Any]:
+        return compiling.compile_config(self)
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        compiling.compile_from_config(self, config)

@@ -1,0 +1,128 @@
+"""Faster R-CNN (Ren et al., 2015) with a feature pyramid: its layers and its forward pass."""
+
+from typing import NamedTuple
+
+import keras
+from keras import ops
+
+from kdet.layers.backbones.backbone import IMAGENET_MEAN
+from kdet.layers.backbones.catalogue import make_backbone
+from kdet.layers.box_head import BoxHead, BoxPredictor
+from kdet.layers.conv_norm import feature_shape
+from kdet.layers.pyramid import FeaturePyramid
+from kdet.layers.rpn import RPNHead
+from kdet.models.detector import Detector
+from kdet.models.losses import roi_losses, rpn_losses
+from kdet.models.selection import Regions, select_detections, select_proposals
+from kdet.models.settings import Limits
+from kdet.models.targets import sample_anchors, sample_rois
+from kdet.ops import random
+from kdet.ops.anchors import cell_anchors, grid_anchors
+from kdet.ops.feature_table import FeatureTable
+from kdet.ops.indexing import Tensor, Tensors
+from kdet.ops.matching import Targets
+from kdet.ops.roi_align import roi_align
+
+
+class FirstStage(NamedTuple):
+    """What the backbone, the pyramid and the RPN make of a batch."""
+
+    table: FeatureTable
+    anchors: Tensor  # [A, 4]
+    proposals: Regions
+    image_sizes: Tensor  # [B, 2]
+
+
+@keras.saving.register_keras_serializable(package="kdet")
+class FasterRCNN(Detector):
+    """A two-stage object detector, built and compiled on construction.
+
+    Start from `FasterRCNN.from_preset`. The constructor gives random weights.
+
+    Args:
+        classes: The class names.
+        num_classes: Their number, where they have no names.
+        seed: Fixes sampling and augmentation. By default `keras.utils.set_random_seed` does.
+        **settings: Any field of `kdet.models.settings`, and Keras' `name` and `dtype`.
+    """
+
+    loss_names = ("rpn_class_loss", "rpn_box_loss", "class_loss", "box_loss")
+
+    def _create_layers(self) -> None:
+        plan = self.settings.architecture
+        channels, head_epsilon = (
+            plan.pyramid_channels,
+            plan.norm_epsilon if plan.head_norm else None,
+        )
+        anchors_per_cell = len(plan.sizes_by_level[0]) * len(plan.anchor_ratios)
+        self.backbone = make_backbone(plan.backbone, plan.levels, plan.norm_epsilon)
+        self.pyramid = FeaturePyramid(self.backbone.strides, channels, head_epsilon)
+        self.rpn = RPNHead(channels, anchors_per_cell, plan.rpn_convs)
+        self.box_head = BoxHead(channels, plan.head_convs, plan.head_units, head_epsilon)
+        self.box_predictor = BoxPredictor(1 + self.num_classes)
+
+        self.backbone.build(feature_shape(3))
+        self.pyramid.build([feature_shape(c) for c in self.backbone.channels])
+        self.rpn.build([feature_shape(channels)])
+        self.box_head.build((None, plan.roi_size, plan.roi_size, channels))
+        self.box_predictor.build((None, plan.head_units[-1]))
+
+    def _first_stage(self, batch: Tensors, limits: Limits, training: bool) -> FirstStage:
+        images, present = _fill_padding(batch["images"], batch["image_sizes"]), _present(batch)
+        maps = self.backbone(images, present=present, training=training)
+        maps = self.pyramid(maps, present=present, training=training)
+        plan, canvas = self.settings.architecture, ops.shape(images)[1:3]
+        anchors = [
+            grid_anchors(cell_anchors(sizes, plan.anchor_ratios), ops.shape(level)[1:3], canvas)
+            for sizes, level in zip(plan.sizes_by_level, maps, strict=True)
+        ]
+        proposals = select_proposals(self.rpn(maps), anchors, batch["image_sizes"], limits)
+        table = FeatureTable.of(maps)
+        return FirstStage(table, ops.concatenate(anchors), proposals, batch["image_sizes"])
+
+    def _second_stage(
+        self, table: FeatureTable, regions: Regions, training: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """Logits `[B, R, columns]` and deltas `[B, R, columns, 4]`."""
+        size, present = self.settings.architecture.roi_size, ops.reshape(regions.valid, (-1,))
+        pooled = roi_align(table, regions.boxes, self.backbone.strides, size)
+        logits, deltas = self.box_predictor(
+            self.box_head(pooled, present=present, training=training)
+        )
+        shape = (*ops.shape(regions.valid), self.box_predictor.columns)
+        return ops.reshape(logits, shape), ops.reshape(deltas, (*shape, 4))
+
+    def _detections(self, stage: FirstStage, limits: Limits) -> Tensors:
+        logits, deltas = self._second_stage(stage.table, stage.proposals)
+        classes = slice(1, 1 + self.num_classes)
+        scores, deltas = ops.softmax(logits)[:, :, classes], deltas[:, :, classes]
+        return select_detections(scores, deltas, stage.proposals, stage.image_sizes, limits)
+
+    def _sampled_losses(self, stage: FirstStage, batch: Tensors, training: bool) -> Tensors:
+        targets = Targets(batch["boxes"], batch["labels"], batch["is_crowd"])
+        keys, weights, sampling = batch["keys"], batch["weights"][:, None], self.settings.sampling
+
+        anchors, target_deltas = sample_anchors(stage.anchors, targets, keys, sampling)
+        logits, deltas = self.rpn.at_anchors(stage.table, anchors.indices)
+        anchor_weights = ops.where(anchors.valid, weights, 0.0)
+        first = rpn_losses(logits, deltas, anchors.positive, target_deltas, anchor_weights)
+
+        rois = sample_rois(stage.proposals, targets, random.fold_in(keys, 1), sampling)
+        regions = Regions(rois.regions.boxes, rois.regions.valid & (weights > 0))
+        logits, deltas = self._second_stage(stage.table, regions, training)
+        roi_weights = ops.where(regions.valid, weights, 0.0)
+        return first | roi_losses(logits, deltas, rois.columns, rois.deltas, roi_weights)
+
+
+def _present(batch: Tensors) -> Tensor:
+    return batch["weights"] > 0 if "weights" in batch else None
+
+
+def _fill_padding(images: Tensor, image_sizes: Tensor) -> Tensor:
+    """Paint all beyond each image's valid area in the colour that normalises to 0."""
+    rows, columns = (
+        ops.arange(ops.shape(images)[1 + axis], dtype="int32") < image_sizes[:, axis, None]
+        for axis in (0, 1)
+    )
+    inside = rows[:, :, None, None] & columns[:, None, :, None]
+    return ops.where(inside, ops.cast(images, "float32"), IMAGENET_MEAN)

@@ -1,0 +1,185 @@
+"""The training loop."""
+
+import math
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import TYPE_CHECKING, Any
+
+import keras
+import numpy as np
+
+from kdet.data.dataset import Dataset
+from kdet.data.feeds import Batch, Feed, split_arrays
+from kdet.errors import KdetError
+from kdet.keras_internals import take_restored_epoch
+from kdet.models.compiling import inner_optimizer, prepare_optimizer
+from kdet.models.looping import Logs, RunningMeans, callback_list, feed_for, step_count, with_keys
+from kdet.models.optimizer import ScheduledAdamW, schedule
+from kdet.models.settings import COCO_DETECTIONS
+from kdet.models.validation import Validation
+from kdet.notices import notify
+
+if TYPE_CHECKING:
+    from kdet.models.detector import Detector
+
+# A batch size that puts all of any arrays in one batch.
+WHOLE = 2**30
+# A healthy loss starts below about 10.
+_DIVERGED_LOSS = 1e4
+
+
+def fit(
+    model: "Detector",
+    x: Any,
+    y: Any,
+    batch_size: int | None,
+    epochs: int,
+    verbose: Any,
+    callbacks: Any,
+    *,
+    augment: Any = "auto",
+    validation_data: Any = None,
+    validation_split: float = 0.0,
+    validation_steps: int | None = None,
+    validation_batch_size: int | None = None,
+    validation_freq: int | list[int] = 1,
+    shuffle: bool = True,
+    sample_weight: Any = None,
+    class_weight: None = None,
+    initial_epoch: int = 0,
+    steps_per_epoch: int | None = None,
+) -> keras.callbacks.History:
+    """`keras.Model.fit` for a detector."""
+    if class_weight is not None:
+        raise KdetError(
+            "class_weight has no meaning for images with many objects; use sample_weight."
+        )
+    if isinstance(x, Dataset):
+        x = model.class_list.relabel(x)
+    held_out = None if validation_data is None else _unpack(validation_data)
+    if held_out is None and validation_split:
+        (x, y, sample_weight), held_out = split_arrays(x, y, sample_weight, validation_split)
+    options = {"sample_weight": sample_weight, "shuffle": shuffle, "augment": augment}
+    feed = feed_for(model, x, y, batch_size, training=True, seed=model.seed, **options)
+    steps = step_count(feed, steps_per_epoch, "steps_per_epoch")
+    validation = held_out and Validation(model, *held_out, validation_batch_size or batch_size)
+    if validation:
+        step_count(validation.feed, validation_steps, "validation_steps")
+    _make_room(model, max(feed.max_objects or 0, validation.max_objects if validation else 0))
+    prepare_optimizer(model)
+
+    hooks = callback_list(model, callbacks, verbose, add_history=True, epochs=epochs, steps=steps)
+    model.stop_training, logs = False, {}
+    hooks.on_train_begin()
+    first = take_restored_epoch(model) or initial_epoch
+    stream = _endless(feed, first * (steps or 0)) if steps_per_epoch else None
+    for epoch in range(first, epochs):
+        hooks.on_epoch_begin(epoch)
+        batches = feed.epoch(epoch) if stream is None else islice(stream, steps)
+        logs, steps = _train_epoch(model, batches, hooks, epoch, epochs, steps)
+        if validation and _is_due(epoch + 1, validation_freq):
+            logs |= {f"val_{k}": v for k, v in validation.run(validation_steps, hooks, 0).items()}
+        hooks.on_epoch_end(epoch, logs)
+        if model.stop_training:
+            break
+    if getattr(inner_optimizer(model), "use_ema", False) and logs:
+        model.optimizer.finalize_variable_values(model.trainable_weights)
+    hooks.on_train_end(logs)
+    return model.history
+
+
+def train_on_batch(model: "Detector", x: Any, y: Any, sample_weight: Any) -> Logs:
+    """One step on exactly these images."""
+    if isinstance(x, Dataset):
+        x = model.class_list.relabel(x)
+    batch = next(feed_for(model, x, y, WHOLE, sample_weight=sample_weight, training=True).epoch(0))
+    prepare_optimizer(model)
+    model.runner.refresh()
+    means = RunningMeans(model.metrics_names)
+    _train_step(model, batch, means, schedule(int(model.optimizer.iterations), None))
+    return means.result()
+
+
+def _train_epoch(
+    model: "Detector",
+    batches: Iterator[Batch],
+    hooks: keras.callbacks.CallbackList,
+    epoch: int,
+    epochs: int,
+    steps: int | None,
+) -> tuple[Logs, int]:
+    """Returns the logs, and the number of steps, which a stream reveals only by ending."""
+    prepare_optimizer(model)  # a callback may have unfrozen layers
+    model.runner.refresh()
+    means, step = RunningMeans(model.metrics_names), -1
+    for step, batch in enumerate(batches):
+        hooks.on_train_batch_begin(step)
+        share = schedule(epoch * (steps or 0) + step, steps and epochs * steps)
+        _train_step(model, batch, means, share)
+        hooks.on_train_batch_end(step, means.result())
+        if model.stop_training:
+            break
+    if not all(np.isfinite(v.numpy()).all() for v in model.weights):
+        raise _diverged(model, "some weights are no longer finite")
+    return means.result(), step + 1
+
+
+def _train_step(model: "Detector", batch: Batch, means: RunningMeans, share: float) -> None:
+    optimizer = inner_optimizer(model)
+    if isinstance(optimizer, ScheduledAdamW):
+        optimizer.share.assign(share)
+    logs = model.runner.train(with_keys(batch, model.seed, int(optimizer.iterations)))
+    loss = logs["loss"]
+    if loss < _DIVERGED_LOSS:
+        means.add(logs, batch)
+    elif math.isfinite(loss) or not _skips_overflows(model.optimizer):
+        raise _diverged(model, f"the loss is {loss:.3g}")
+
+
+def _skips_overflows(optimizer: keras.Optimizer) -> bool:
+    """Loss scaling skips such a step and halves its scale, which can't help once that is below 1."""
+    scales = isinstance(optimizer, keras.optimizers.LossScaleOptimizer)
+    return scales and float(optimizer.dynamic_scale) >= 1
+
+
+def _diverged(model: "Detector", sign: str) -> KdetError:
+    optimizer = inner_optimizer(model)
+    rate = float(optimizer.learning_rate)
+    advice = f"Lower the learning rate from {rate:.3g} to {rate / 10:.3g} or less"
+    if not model.compile_choices.automatic:
+        advice += ', or compile with optimizer="auto", which warms up and clips'
+    return KdetError(
+        f"Training diverged at step {int(optimizer.iterations)}: {sign}. {advice}. "
+        "Start again from the preset or your last checkpoint, which is untouched."
+    )
+
+
+def _make_room(model: "Detector", objects: int) -> None:
+    """Raise the limits for crowded images, unless the user chose a limit below the usual one."""
+    if not COCO_DETECTIONS <= model.max_detections < objects:
+        return
+    limits = model.settings.limits.allowing(50 * math.ceil(1.2 * objects / 50))
+    sampling = model.settings.sampling
+    model.settings = model.settings.updated(
+        **vars(limits),
+        train_candidates=max(sampling.train_candidates, limits.candidates),
+        train_proposals=max(sampling.train_proposals, limits.proposals),
+    )
+    notify(f"An image has {objects} objects, so max_detections is now {limits.max_detections}.")
+
+
+def _endless(feed: Feed, done: int) -> Iterator[Batch]:
+    """Pass after pass, for epochs of a fixed length; it starts in the pass that step `done` is in."""
+    for number in count(done // feed.steps if feed.steps else 0):
+        yield from feed.epoch(number)
+
+
+def _unpack(data: Any) -> tuple[Any, Any, Any]:
+    is_pair = isinstance(data, tuple | list) and len(data) in (2, 3) and isinstance(data[1], dict)
+    if is_pair and not (isinstance(data, list) and isinstance(data[0], dict)):
+        return data[0], data[1], data[2] if len(data) == 3 else None
+    return data, None, None
+
+
+def _is_due(epoch: int, frequency: int | list[int]) -> bool:
+    return epoch % frequency == 0 if isinstance(frequency, int) else epoch in frequency

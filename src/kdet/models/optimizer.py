@@ -1,0 +1,88 @@
+"""The optimizer behind `compile(optimizer="auto")`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from kdet.keras_internals import slot_index
+from kdet.ops.indexing import Tensor
+from kdet.ops.kernels import use_tensorflow_kernels
+
+_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
+_WARM_UP_STEPS = 50
+
+
+def schedule(step: int, total: int | None) -> float:
+    """The share of the learning rate at `step`: a linear warm-up, then a cosine if the end is known."""
+    if total is None:
+        return min(1.0, (step + 1) / _WARM_UP_STEPS)
+    warm_up = min(max(_WARM_UP_STEPS, total / 20), total / 5, 1000)
+    return min(1.0, (step + 1) / warm_up) * (1 + math.cos(math.pi * min(step / total, 1))) / 2
+
+
+class ScheduledAdamW(keras.optimizers.Optimizer):
+    """AdamW whose rate is `learning_rate × share`.
+
+    `fit` moves `share` along the `schedule`, which leaves `learning_rate` a plain variable for
+    callbacks; `ReduceLROnPlateau` refuses a Keras schedule. Only kernels decay.
+    """
+
+    def __init__(self, learning_rate: float, *, decay_rate: float, **kwargs: Any) -> None:
+        super().__init__(learning_rate=learning_rate, **kwargs)
+        self.decay_rate = decay_rate
+
+    def build(self, variables: Sequence[keras.Variable]) -> None:
+        if self.built:
+            return
+        super().build(variables)
+        self.share = self.add_variable((), "ones", dtype="float32", name="share")
+        self.means = [self.add_variable_from_reference(v, "mean") for v in variables]
+        self.squares = [self.add_variable_from_reference(v, "square") for v in variables]
+
+    def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
+        index = slot_index(self, variable)
+        update = self._fused_update if use_tensorflow_kernels() else self._portable_update
+        update(gradient, variable, learning_rate, self.means[index], self.squares[index])
+
+    def _portable_update(
+        self, gradient: Tensor, variable: Tensor, rate: Tensor, mean: Tensor, square: Tensor
+    ) -> None:
+        rate, step = rate * self.share, ops.cast(self.iterations + 1, "float32")
+        self.assign_add(mean, (gradient - mean) * (1 - _BETA_1))
+        self.assign_add(square, (gradient * gradient - square) * (1 - _BETA_2))
+        correction = ops.sqrt(1 - ops.power(_BETA_2, step)) / (1 - ops.power(_BETA_1, step))
+        change = correction * mean / (ops.sqrt(square) + _EPSILON)
+        if len(variable.shape) > 1:
+            change += variable * self.decay_rate
+        self.assign_sub(variable, rate * change)
+
+    def _fused_update(
+        self, gradient: Tensor, variable: Tensor, rate: Tensor, mean: Tensor, square: Tensor
+    ) -> None:
+        """The same in two passes over memory rather than a dozen."""
+        import tensorflow as tf
+
+        rate = tf.multiply(rate, self.share.value)
+        step = tf.cast(self.iterations, tf.float32) + 1
+        if len(variable.shape) > 1:
+            tf.raw_ops.ResourceApplyGradientDescent(
+                var=variable.handle, alpha=rate * self.decay_rate, delta=variable.value()
+            )
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.handle,
+            m=mean.value.handle,
+            v=square.value.handle,
+            beta1_power=tf.pow(_BETA_1, step),
+            beta2_power=tf.pow(_BETA_2, step),
+            lr=rate,
+            beta1=_BETA_1,
+            beta2=_BETA_2,
+            epsilon=_EPSILON,
+            grad=gradient,
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "decay_rate": self.decay_rate}

@@ -1,0 +1,111 @@
+"""The prediction loop, behind `predict` and `detect`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kdet.data.box_formats import from_xyxy
+from kdet.data.dataset import Dataset
+from kdet.data.feeds import Batch, Feed
+from kdet.data.sample import Sample
+from kdet.inference.detections import Detections
+from kdet.inference.inputs import as_samples
+from kdet.models.looping import callback_list, feed_for, one_pass, step_count
+from kdet.models.settings import Limits
+
+if TYPE_CHECKING:
+    from kdet.models.detector import Detector
+
+
+def predict(
+    model: "Detector",
+    x: Any,
+    batch_size: int | None,
+    verbose: Any,
+    steps: int | None,
+    callbacks: Any,
+) -> Batch:
+    """Padded arrays in the order of `x`, with boxes in its pixels and the model's format."""
+    feed = feed_for(model, x, None, batch_size, training=False, with_targets=False)
+    box_format, results = model.settings.inputs.bounding_box_format, {}
+    for batch, found in _run(model, feed, steps, model.settings.limits, verbose, callbacks):
+        for row, index in enumerate(batch["indices"].tolist()):
+            resized = batch["image_sizes"][row]
+            size = x[index].size if isinstance(x, Dataset) else resized
+            image = in_original_pixels(found, row, resized, size)
+            boxes = from_xyxy(image["boxes"], box_format, np.asarray(size, "float32"))
+            results[index] = image | {"boxes": np.where(image["labels"][:, None] >= 0, boxes, -1)}
+    images = [results[index] for index in sorted(results)]
+    return {name: np.stack([image[name] for image in images]) for name in images[0]}
+
+
+def detect(
+    model: "Detector",
+    images: Any,
+    wanted: Limits,
+    batch_size: int | None,
+    verbose: Any,
+    callbacks: Any,
+) -> list[Detections]:
+    """The `Detections` of each image, in order."""
+    samples, classes = as_samples(images), model.class_list.labels
+    if not len(samples):
+        return []
+    feed = feed_for(model, samples, None, batch_size, training=False, with_targets=False)
+    # Suppression goes best first, so a stricter request is a prefix of a looser one's result.
+    # Cutting that afterwards saves a trace for each new threshold.
+    limits = model.settings.limits.allowing(wanted.max_detections)
+    if wanted.score_threshold < limits.score_threshold:
+        limits = replace(limits, score_threshold=0.0)
+    results = {}
+    for batch, found in _run(model, feed, None, limits, verbose, callbacks):
+        for row, index in enumerate(batch["indices"].tolist()):
+            sample = samples[index]
+            image = in_original_pixels(found, row, batch["image_sizes"][row], sample.size)
+            kept = unpad(image, classes, sample.id, sample)[: wanted.max_detections]
+            results[index] = kept[kept.scores > wanted.score_threshold]
+    return [results[index] for index in sorted(results)]
+
+
+def in_original_pixels(found: Batch, row: int, resized: Any, size: Any) -> Batch:
+    """One image's padded results, scaled from its `resized` height and width to its own `size`."""
+    image = {name: values[row] for name, values in found.items()}
+    corner = np.tile(np.asarray(size, "float32")[::-1], 2)
+    scale = corner / np.tile(np.asarray(resized, "float32")[::-1], 2)
+    return image | {"boxes": np.minimum(image["boxes"] * scale, corner)}
+
+
+def unpad(
+    image: Batch, classes: Sequence[str], id: str, sample: Sample | None = None
+) -> Detections:
+    """One image's padded results as `Detections`."""
+    real = slice(int(image["num_detections"]))
+    boxes, labels, scores = (image[name][real] for name in ("boxes", "labels", "confidence"))
+    return Detections(
+        id=id, boxes=boxes, labels=labels, scores=scores, classes=classes, image=sample
+    )
+
+
+def _run(
+    model: "Detector",
+    feed: Feed,
+    steps: int | None,
+    limits: Limits,
+    verbose: Any,
+    callbacks: Any,
+) -> Iterator[tuple[Batch, Batch]]:
+    steps = step_count(feed, steps, "steps")
+    hooks = callback_list(model, callbacks, verbose, epochs=1, steps=steps)
+    model.runner.refresh()
+    model.stop_predicting = False
+    hooks.on_predict_begin()
+    for step, batch in one_pass(feed, steps):
+        hooks.on_predict_batch_begin(step)
+        found = model.runner.predict(batch, limits)
+        yield batch, found
+        hooks.on_predict_batch_end(step, {"outputs": found})
+        if model.stop_predicting:
+            break
+    hooks.on_predict_end()

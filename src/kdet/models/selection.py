@@ -1,0 +1,78 @@
+"""From each stage's raw outputs to the boxes that go on."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from keras import ops
+
+from kdet.models.settings import Limits
+from kdet.ops import boxes as box_ops
+from kdet.ops.indexing import Tensor, at_most, gather
+from kdet.ops.nms import nms
+
+RPN_DELTA_WEIGHTS = (1.0, 1.0, 1.0, 1.0)
+ROI_DELTA_WEIGHTS = (10.0, 10.0, 5.0, 5.0)
+
+
+class Regions(NamedTuple):
+    """A fixed number of boxes an image, of which some are padding."""
+
+    boxes: Tensor  # [B, R, 4]
+    valid: Tensor  # [B, R]
+
+
+def select_proposals(
+    rpn_outputs: Sequence[tuple[Tensor, Tensor]],  # a level: logits [B, A] and deltas [B, A, 4]
+    anchors: Sequence[Tensor],  # a level: [A, 4]
+    image_sizes: Tensor,  # [B, 2]
+    limits: Limits,
+) -> Regions:
+    """The best refined anchors, after suppression within each level. They carry no gradient."""
+    parts = []
+    for level, ((logits, deltas), level_anchors) in enumerate(
+        zip(rpn_outputs, anchors, strict=True)
+    ):
+        count = at_most(limits.candidates, ops.shape(logits)[1])
+        logits, best = ops.top_k(ops.stop_gradient(logits), count)
+        deltas = gather(ops.stop_gradient(deltas), best)
+        parts.append((logits, deltas, ops.take(level_anchors, best, axis=0), best[:1] * 0 + level))
+    logits, deltas, references, levels = (
+        ops.concatenate(p, axis=1) for p in zip(*parts, strict=True)
+    )
+
+    boxes = box_ops.clip(box_ops.decode(deltas, references, RPN_DELTA_WEIGHTS), image_sizes)
+    valid = _has_size(boxes, 1e-3) & (ops.sigmoid(logits) >= limits.proposal_threshold)
+    kept, filled = nms(
+        boxes, logits, levels[0], valid, iou=limits.proposal_nms_iou, count=limits.proposals
+    )
+    return Regions(ops.where(filled[..., None], gather(boxes, kept), 0.0), filled)
+
+
+def select_detections(
+    scores: Tensor,  # [B, R, K], without the background
+    deltas: Tensor,  # [B, R, K, 4]
+    proposals: Regions,
+    image_sizes: Tensor,  # [B, 2]
+    limits: Limits,
+) -> dict[str, Tensor]:
+    """The best boxes after suppression within each class, padded with -1."""
+    batch, regions, classes = ops.shape(scores)
+    boxes = box_ops.decode(deltas, proposals.boxes[:, :, None], ROI_DELTA_WEIGHTS)
+    boxes = box_ops.clip(ops.reshape(boxes, (batch, regions * classes, 4)), image_sizes)
+    scores = ops.where(proposals.valid[..., None], scores, -1.0)
+    scores = ops.reshape(scores, (batch, regions * classes))
+    labels = ops.arange(regions * classes, dtype="int32") % classes
+    valid = (scores > limits.score_threshold) & _has_size(boxes, 1e-2)
+    kept, filled = nms(
+        boxes, scores, labels, valid, iou=limits.nms_iou, count=limits.max_detections
+    )
+    return {
+        "boxes": ops.where(filled[..., None], gather(boxes, kept), -1.0),
+        "labels": ops.where(filled, kept % classes, -1),
+        "confidence": ops.where(filled, gather(scores, kept), -1.0),
+        "num_detections": ops.sum(ops.cast(filled, "int32"), axis=1),
+    }
+
+
+def _has_size(boxes: Tensor, least: float) -> Tensor:
+    return ops.all(box_ops.sides(boxes) >= least, axis=-1)

@@ -1,0 +1,64 @@
+"""Gathers and sizes that work whether or not a shape is known while tracing.
+
+Shape letters throughout kdet: B images, H and W canvas height and width, C channels, A anchors,
+R regions (proposals or RoIs), S samples, N true boxes, K classes, D detections.
+"""
+
+from typing import Any
+
+from keras import ops
+
+from kdet.ops.kernels import use_tensorflow_kernels
+
+Tensor = Any
+Tensors = dict[str, Tensor]
+
+
+def at_most(limit: int, size: int | Tensor) -> int | Tensor:
+    """The smaller of the two, as a Python number where possible, since JAX needs one."""
+    return min(limit, size) if isinstance(size, int) else ops.minimum(limit, size)
+
+
+def gather(values: Tensor, indices: Tensor) -> Tensor:
+    """For each image pick rows: `[B, N, ...]` and in-range `[B, M]` give `[B, M, ...]`."""
+    batch, count, *rest = ops.shape(values)
+    first_row = ops.arange(batch, dtype="int32")[:, None] * count
+    return ops.take(ops.reshape(values, (batch * count, *rest)), indices + first_row, axis=0)
+
+
+def blend_rows(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
+    """Weighted sums of rows: `[T, C]`, `[M, J]` and `[M, J]` give `[M, C]`.
+
+    Only `table` gets a gradient.
+    """
+    weights = ops.stop_gradient(weights)
+    if use_tensorflow_kernels():
+        return _blend_as_sparse_product(table, rows, weights)
+    weights = ops.cast(weights, table.dtype)
+    # Term by term: one gather of [M, J, C] would hold J times the result in memory.
+    terms = (
+        ops.take(table, rows[:, j], axis=0) * weights[:, j, None] for j in range(rows.shape[1])
+    )
+    return sum(terms, next(terms))
+
+
+def _blend_as_sparse_product(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
+    import tensorflow as tf
+
+    outputs = tf.broadcast_to(tf.range(tf.shape(rows)[0])[:, None], tf.shape(rows))
+    matrix = {
+        "a_indices": tf.stack([tf.reshape(outputs, [-1]), tf.reshape(rows, [-1])], axis=1),
+        "a_values": tf.reshape(weights, [-1]),
+        "a_shape": tf.cast([tf.shape(rows)[0], tf.shape(table)[0]], tf.int64),
+    }
+
+    @tf.custom_gradient
+    def product(dense: Tensor) -> Any:
+        def gradient(upstream: Tensor) -> Tensor:
+            result = tf.raw_ops.SparseTensorDenseMatMul(**matrix, b=upstream, adjoint_a=True)
+            return tf.ensure_shape(result, dense.shape)
+
+        return tf.raw_ops.SparseTensorDenseMatMul(**matrix, b=dense), gradient
+
+    blended = tf.cast(product(tf.cast(table, tf.float32)), table.dtype)
+    return tf.ensure_shape(blended, [rows.shape[0], table.shape[1]])

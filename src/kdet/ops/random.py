@@ -1,0 +1,31 @@
+"""Random numbers as a hash of a counter.
+
+An image's numbers depend on its key alone, so a step draws the same samples however its batch is
+split over replicas, on every backend. Keras' `SeedGenerator` gives every replica the same numbers.
+"""
+
+from keras import ops
+
+from kdet.ops.indexing import Tensor
+
+
+def _scramble(value: Tensor) -> Tensor:
+    """A bijection of int32 in which each input bit affects every output bit. Products wrap."""
+    for _ in range(2):
+        value = _fold_high_bits(value) * 0x45D9F3B
+    return _fold_high_bits(value)
+
+
+def _fold_high_bits(value: Tensor) -> Tensor:
+    return ops.bitwise_xor(value, ops.bitwise_and(ops.right_shift(value, 16), 0xFFFF))
+
+
+def fold_in(keys: Tensor, value: Tensor) -> Tensor:
+    """New int32 keys, unrelated for each `value`. The two broadcast."""
+    return _scramble(ops.bitwise_xor(_scramble(ops.cast(keys, "int32")), ops.cast(value, "int32")))
+
+
+def uniform(keys: Tensor, count: int | Tensor) -> Tensor:
+    """`[B, count]` numbers in [0, 1) from `[B]` keys."""
+    bits = fold_in(keys[:, None], ops.arange(count, dtype="int32")[None, :])
+    return ops.cast(ops.bitwise_and(bits, 0xFFFFFF), "float32") / 0x1000000

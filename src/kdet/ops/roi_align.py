@@ -1,0 +1,61 @@
+"""RoIAlign over a feature pyramid, in torchvision's convention (`aligned=False`)."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from keras import ops
+
+from kdet.ops import boxes as box_ops
+from kdet.ops.feature_table import FeatureTable
+from kdet.ops.indexing import Tensor, blend_rows
+
+_SAMPLES = 2  # along each side of a bin
+_TAPS = 2 * _SAMPLES  # each sample lies between two cells
+
+
+def roi_levels(rois: Tensor, strides: Sequence[int]) -> Tensor:
+    """Which map each of `[B, R, 4]` is pooled from: stride 16 for a side of 224, and so on."""
+    finest, coarsest = int(math.log2(strides[0])), int(math.log2(strides[-1]))
+    side = ops.sqrt(ops.maximum(box_ops.area(rois), 1e-6))
+    level = ops.clip(ops.floor(4 + ops.log2(side / 224) + 1e-6), finest, coarsest)
+    # A NaN box has to stay a valid index, so that it shows as a NaN loss and not as a crash.
+    return ops.clip(ops.cast(level, "int32") - finest, 0, coarsest - finest)
+
+
+def roi_align(table: FeatureTable, rois: Tensor, strides: Sequence[int], size: int) -> Tensor:
+    """Pool `[B, R, 4]` boxes, each from its own level, to `[B × R, size, size, C]`."""
+    levels = roi_levels(rois, strides)
+    first, height, width = (ops.reshape(v, (-1, 1, 1)) for v in table.locate(levels))
+    scale = ops.take(ops.convert_to_tensor([1 / s for s in strides], "float32"), levels)
+    rois = ops.reshape(rois * scale[..., None], (-1, 1, 1, 4))
+    y, y_weights = _taps(rois[..., 1], rois[..., 3], height, size)
+    x, x_weights = _taps(rois[..., 0], rois[..., 2], width, size)
+
+    # Spell out all pairs of a row tap and a column tap, ordered by bin.
+    bin_y, bin_x, tap_y, tap_x = np.indices((size, size, _TAPS, _TAPS), "int32").reshape(4, -1)
+
+    def spread(taps: Tensor, order: np.ndarray) -> Tensor:
+        return ops.take(ops.reshape(taps, (-1, size * _TAPS)), order, axis=1)
+
+    along_y, along_x = bin_y * _TAPS + tap_y, bin_x * _TAPS + tap_x
+    rows = spread(first + y * width, along_y) + spread(x, along_x)
+    weights = spread(y_weights, along_y) * spread(x_weights, along_x)
+    pooled = blend_rows(
+        table.values, ops.reshape(rows, (-1, _TAPS**2)), ops.reshape(weights, (-1, _TAPS**2))
+    )
+    return ops.reshape(pooled, (-1, size, size, table.values.shape[-1]))
+
+
+def _taps(start: Tensor, end: Tensor, cells: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Along one axis, the cells that each bin reads and their weights; both `[R, size, taps]`."""
+    steps = (np.arange(size * _SAMPLES, dtype="float32").reshape(size, _SAMPLES) + 0.5) / _SAMPLES
+    points = start + steps * (ops.maximum(end - start, 1.0) / size)
+    limit = ops.cast(cells, "float32")
+    share = ops.cast((points >= -1) & (points <= limit), "float32") / _SAMPLES
+    points = ops.minimum(ops.relu(points), limit - 1)
+    below = ops.floor(points)
+    fraction = points - below
+    indices = ops.cast(ops.concatenate([below, below + 1], axis=-1), "int32")
+    weights = ops.concatenate([(1 - fraction) * share, fraction * share], axis=-1)
+    return ops.minimum(ops.maximum(indices, 0), cells - 1), weights
