@@ -5,6 +5,7 @@ from collections import deque
 from functools import cached_property
 from pathlib import Path
 
+from kdet.data.images import is_image_name
 from kdet.data.split_names import split_in
 from kdet.errors import KdetError
 
@@ -21,6 +22,7 @@ class Tree:
         self.file = None if path.is_dir() else path
         self.root = path.parent if self.file else path
         self._listings: dict[Path, tuple[list[str], list[Path]]] = {}
+        self._documents: dict[Path, list[str]] = {}
 
     def names(self, folder: Path) -> list[str]:
         """The sorted names of a folder's files; none if it can't be listed."""
@@ -31,7 +33,10 @@ class Tree:
         return [sub for sub in self._list(folder)[1] if not named or sub.name.lower() in named]
 
     def files(self, folder: Path, *suffixes: str) -> list[Path]:
-        return [folder / name for name in self.names(folder) if name.lower().endswith(suffixes)]
+        """A folder's files whose names end so, in any case. Not for images."""
+        if folder not in self._documents:  # Every reader asks, and images may be 100,000s.
+            self._documents[folder] = [n for n in self.names(folder) if not is_image_name(n)]
+        return [folder / n for n in self._documents[folder] if n.lower().endswith(suffixes)]
 
     def find(self, *suffixes: str) -> list[Path]:
         """Such files under the root, shallowest first; or the named file, if it is one."""
