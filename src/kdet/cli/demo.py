@@ -11,7 +11,6 @@ from kdet.cli.folders import check_writable
 from kdet.cli.output import report
 from kdet.cli.pictures import write_pictures
 from kdet.cli.runtime import quiet_tensorflow
-from kdet.files import atomic_path
 from kdet.notices import notify
 
 PRESET = "resnet18_lite"
@@ -54,8 +53,7 @@ def demo(
         )
         with show_progress("Starting") as progress:
             model.fit(training, epochs=EPOCHS, callbacks=[progress], verbose=0)
-        with atomic_path(out / MODEL_FILE) as draft:
-            model.save(draft)
+        model.save(out / MODEL_FILE)
         with show_progress("Evaluating") as progress:
             scores = model.score(test, callbacks=[progress])
         results = model.detect([test[index] for index in range(min(PICTURES, len(test)))])

@@ -8,7 +8,7 @@ import keras
 
 from kdet.cli.folders import HISTORY_FILE, MODEL_FILE, check_no_run
 from kdet.cli.output import to_json
-from kdet.files import atomic_path, write_text
+from kdet.files import write_text
 
 
 class RunRecorder(keras.callbacks.Callback):
@@ -33,8 +33,7 @@ class RunRecorder(keras.callbacks.Callback):
         self._epochs.append(record)
         # On a tie the later epoch wins, as when mAP is still 0 or there is none.
         if _merit(record) >= _merit(self.best):
-            with atomic_path(self._folder / MODEL_FILE) as draft:
-                self.model.save(draft)
+            self.model.save(self._folder / MODEL_FILE)
             self.best = record
         write_text(self._folder / HISTORY_FILE, to_json(self.history))
 

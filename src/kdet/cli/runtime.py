@@ -76,13 +76,12 @@ def _native_logs_diverted() -> Iterator[None]:
 @contextmanager
 def _descriptor_2_sent_to(target: int) -> Iterator[None]:
     sys.stderr.flush()
+    encoding = sys.stderr.encoding
     terminal = os.dup(2)
     with ExitStack() as stack:
         if sys.stderr is sys.__stderr__:
             # Never closed: logging handlers that libraries make in the block keep this stream.
-            stream = os.fdopen(
-                os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace", closefd=False
-            )
+            stream = os.fdopen(os.dup(2), "w", 1, encoding, "backslashreplace", closefd=False)
             stack.enter_context(redirect_stderr(stream))
         stack.callback(os.close, terminal)
         stack.callback(os.dup2, terminal, 2)

@@ -69,7 +69,7 @@ def _hold_out(dataset: Dataset, path: Path, seed: int) -> tuple[Dataset, Dataset
     count = max(1, round(HELD_OUT_FRACTION * len(dataset)))
     rest, held_out = dataset.split(count / len(dataset), seed=seed)
     notify(
-        f"{path} has no validation split of its own, so {len(held_out)} of its {len(dataset)} "
-        "training images are held out for that. --val names other data."
+        f"{path} has no validation split of its own, so kdet holds out {len(held_out)} of its "
+        f"{len(dataset)} training images. --val names other data."
     )
     return rest, held_out

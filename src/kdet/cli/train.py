@@ -137,7 +137,8 @@ def _build(preset: str, classes: list[str], seed: int, **overrides: Any) -> "Fas
     import keras
 
     keras.utils.set_random_seed(seed)
-    return kdet.FasterRCNN.from_preset(preset, classes=classes, **overrides)
+    # Given outright, since a .keras file would otherwise bring its own.
+    return kdet.FasterRCNN.from_preset(preset, classes=classes, seed=seed, **overrides)
 
 
 def _fit(

@@ -1,0 +1,66 @@
+import json
+import subprocess
+import sys
+from importlib.metadata import version
+
+from kdet.cli.output import to_json
+
+QUICK_ANSWERS = """
+import sys
+from kdet.cli import main
+data, out = sys.argv[1:]
+statuses = []
+for arguments in (
+    ["--help"],
+    ["train", "--help"],
+    ["presets"],
+    ["train", data, "--out", out, "--val", "missing"],
+    ["evaluate", "missing.keras", data],
+    ["predict", sys.executable, "missing.jpg", "--out", out],
+):
+    try:
+        main(arguments)
+    except SystemExit as end:
+        statuses.append(end.code)
+print(statuses, sorted({"keras", "tensorflow"} & set(sys.modules)))
+"""
+
+
+def test_help_presets_and_mistakes_never_import_keras(data, tmp_path):
+    command = [sys.executable, "-c", QUICK_ANSWERS, data, tmp_path / "out"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path)
+    assert done.stdout.splitlines()[-1] == "[0, 0, 0, 1, 1, 1] []"
+    assert all(name in done.stdout for name in ("train", "evaluate", "predict", "demo"))
+
+
+def test_version_is_the_installed_one(kdet):
+    assert kdet("--version").out == f"kdet {version('kdet')}\n"
+
+
+def test_presets(kdet):
+    listing = kdet("presets", "--json").json
+    assert {"resnet18_lite", "resnet50_fpn"} <= set(listing)
+    table = kdet("presets").out
+    assert all(name in table for name in listing)
+
+
+def test_a_mistake_is_one_line_with_the_users_text_intact(kdet, data):
+    name = "[/red]:smile:" + "x" * 100
+    outcome = kdet("evaluate", name, data)
+    assert (outcome.status, outcome.out) == (1, "")
+    assert outcome.err.startswith(f"kdet: error: {name} does not exist")
+    assert outcome.err.count("\n") == 1
+
+
+def test_ctrl_c_is_quiet(kdet, monkeypatch):
+    def interrupt(path):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("kdet.cli.evaluate.find_model", interrupt)
+    outcome = kdet("evaluate", "run", "data")
+    assert (outcome.status, outcome.out, outcome.err.strip()) == (130, "", "")
+
+
+def test_json_has_no_nan():
+    text = to_json({"epochs": [{"loss": float("nan"), "mAP": 0.5}], "worst": float("inf")})
+    assert json.loads(text) == {"epochs": [{"loss": None, "mAP": 0.5}], "worst": None}

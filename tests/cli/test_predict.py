@@ -1,0 +1,56 @@
+import json
+
+import pytest
+from PIL import Image
+
+from kdet.cli.pictures import picture_names
+from tests.cli.sets import write_image
+
+
+@pytest.fixture
+def unread_model(tmp_path):
+    """For mistakes that must be found before a model is loaded."""
+    (tmp_path / "model.keras").touch()
+    return tmp_path / "model.keras"
+
+
+def test_each_image_gets_its_own_picture(kdet, run, tmp_path):
+    images = [write_image(tmp_path / name) for name in ("one/a.jpg", "one/a.png", "two/a.jpg")]
+    out = tmp_path / "found"
+    flags = ["--out", out, "--score-threshold", 0, "--json"]
+    records = kdet("predict", run, tmp_path / "one", images[2], *flags).json
+    assert records == json.loads((out / "detections.json").read_text())
+    assert [record["image"] for record in records] == [str(path) for path in images]
+    assert [record["picture"] for record in records] == ["a.jpg", "a-2.jpg", "a-3.jpg"]
+    for record in records:
+        assert len(record["boxes"]) == len(record["scores"]) > 0
+        with Image.open(out / record["picture"]) as picture:
+            assert picture.format == "JPEG"
+
+
+@pytest.mark.parametrize(
+    ("ids", "names"),
+    [
+        (["a", "A", "b"], ["a.jpg", "A-2.jpg", "b.jpg"]),
+        (["a", "a", "a-2"], ["a.jpg", "a-3.jpg", "a-2.jpg"]),
+        (["a.1", "a.2"], ["a.1.jpg", "a.2.jpg"]),
+        (["x/a", "x_a"], ["x_a.jpg", "x_a-2.jpg"]),
+    ],
+)
+def test_picture_names_never_collide(ids, names):
+    assert picture_names(ids) == names
+
+
+def test_pictures_never_replace_the_images(kdet, unread_model, tmp_path):
+    image = write_image(tmp_path / "photos" / "a.jpg")
+    outcome = kdet("predict", unread_model, image, "--out", image.parent / ".." / "photos")
+    assert outcome.status == 1
+    assert "could replace" in outcome.err
+
+
+def test_a_bad_image_is_named_first(kdet, unread_model, tmp_path):
+    (tmp_path / "notes.jpg").write_text("not an image")
+    outcome = kdet("predict", unread_model, tmp_path / "notes.jpg", "--out", tmp_path / "found")
+    assert outcome.status == 1
+    assert "notes.jpg" in outcome.err
+    assert not (tmp_path / "found").exists()

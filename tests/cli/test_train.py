@@ -1,0 +1,113 @@
+import json
+import re
+from types import SimpleNamespace
+
+import pytest
+
+import kdet as package
+from tests.cli.sets import CLASSES
+
+
+def test_a_run_holds_the_model_and_its_history(trained):
+    run, outcome = trained
+    assert sorted(path.name for path in run.iterdir()) == ["history.json", "model.keras"]
+    history = json.loads((run / "history.json").read_text())
+    assert outcome.json == {"model": str(run / "model.keras"), **history}
+    assert [record["epoch"] for record in history["epochs"]] == [1, 2]
+    assert history["best"]["val_mAP"] == max(record["val_mAP"] for record in history["epochs"])
+    assert history["settings"]["classes"] == CLASSES
+
+
+def test_progress_is_one_line_an_epoch(trained):
+    assert re.findall(r"^Epoch (./.) .* val_mAP ", trained[1].err, re.M) == ["1/2", "2/2"]
+
+
+@pytest.mark.parametrize("name", ["model.keras", "history.json"])
+def test_a_run_is_never_overwritten(name, kdet, data, tmp_path):
+    (tmp_path / name).write_text("earlier")
+    outcome = kdet("train", data, "--out", tmp_path)
+    assert outcome.status == 1
+    assert "already holds a run" in outcome.err
+    assert (tmp_path / name).read_text() == "earlier"
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "message"),
+    [
+        (["--preset", "resnet18"], 1, "resnet18_lite"),
+        (["--preset", __file__, "--no-pretrained"], 1, "would discard"),
+        (["--min-size", 400, "--max-size", 300], 1, "above --max-size"),
+        (["--val", "missing"], 1, "missing"),
+        (["--val-images", "."], 1, "Give --val too"),
+        (["--format", "nonsense"], 1, "nonsense"),
+        (["--out", f"{__file__}/run"], 1, "is a file"),
+        (["--epochs", 0], 2, "Invalid value"),
+        (["--learning-rate", "nan"], 2, "nan"),
+    ],
+)
+def test_a_mistake_leaves_nothing_behind(flags, status, message, kdet, data, tmp_path):
+    outcome = kdet("train", data, "--out", tmp_path / "run", *flags)
+    assert (outcome.status, outcome.out) == (status, "")
+    assert message in outcome.err
+    assert list(tmp_path.iterdir()) == []
+
+
+class Spy:
+    """Stands in for FasterRCNN, and notes how it is called."""
+
+    settings = SimpleNamespace(recipe=SimpleNamespace(epochs=3))
+    interrupt_at = None
+
+    def from_preset(self, name, **options):
+        self.preset, self.options = name, options
+        return self
+
+    def fit(self, dataset, *, callbacks, epochs, augment, **_):
+        self.epochs, self.augment = epochs, augment
+        for epoch in range(epochs):
+            if epoch == self.interrupt_at:
+                raise KeyboardInterrupt
+            for callback in callbacks:
+                callback.set_model(self)
+                callback.on_epoch_end(epoch, {"val_mAP": 0.5, "val_mAP50": 0.75})
+
+    def save(self, path):
+        path.write_text("model")
+
+
+@pytest.fixture
+def spy(monkeypatch):
+    spy = Spy()
+    monkeypatch.setitem(vars(package), "FasterRCNN", spy)
+    return spy
+
+
+@pytest.mark.parametrize(("gpu", "preset"), [(False, "resnet18_lite"), (True, "resnet50_fpn")])
+def test_the_device_chooses_the_preset(gpu, preset, spy, kdet, data, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("kdet.cli.train.has_gpu", lambda: gpu)
+    outcome = kdet("train", data, "--out", tmp_path)
+    assert (spy.preset, spy.epochs, spy.augment) == (preset, 3, "auto")
+    assert spy.options == {"classes": CLASSES, "pretrained": True, "seed": 0}
+    assert f"the preset is {preset}" in caplog.text
+    assert "Best epoch: 3 of 3, with val_mAP 0.500 and val_mAP50 0.750" in outcome.out
+
+
+def test_flags_reach_the_model(spy, kdet, data, tmp_path):
+    flags = "--epochs 1 --batch-size 5 --learning-rate 0.25 --min-size 64 --max-size 96"
+    kdet("train", data, "--out", tmp_path, *flags.split(), "--no-pretrained", "--no-augment")
+    assert (spy.epochs, spy.augment) == (1, None)
+    assert spy.options == {
+        "classes": CLASSES,
+        "pretrained": False,
+        "seed": 0,
+        "batch_size": 5,
+        "learning_rate": 0.25,
+        "min_size": 64,
+        "max_size": 96,
+    }
+
+
+def test_ctrl_c_says_what_was_kept(spy, kdet, data, tmp_path, caplog):
+    spy.interrupt_at = 2
+    assert kdet("train", data, "--out", tmp_path).status == 130
+    assert f"{tmp_path / 'model.keras'} holds epoch 2" in caplog.text
