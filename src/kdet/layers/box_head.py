@@ -34,7 +34,7 @@ class BoxHead(keras.layers.Layer):
             for number, width in enumerate(units)
         ]
 
-    def build(self, input_shape: Sequence[int]) -> None:
+    def build(self, input_shape: tuple[None, int, int, int]) -> None:
         for conv in self.convs:
             conv.build(input_shape)
         width = input_shape[1] * input_shape[2] * input_shape[3]

@@ -20,7 +20,7 @@ _BUILT_IN = ("loss", "metrics", "weighted_metrics")
 
 @dataclass(frozen=True)
 class Choices:
-    """The arguments of `compile` as they were given, so that `"auto"` stays so on another machine."""
+    """The arguments of `compile` as given, so that `"auto"` stays so on another machine."""
 
     automatic: bool
     loss_weights: dict[str, float]

@@ -144,8 +144,9 @@ class Detector(Steps):
             **options: Keras' `run_eagerly`, `jit_compile`, `steps_per_execution` and
                 `auto_scale_loss`.
         """
-        self.compile_choices = compiling.Choices.of(self, optimizer, loss_weights, options)
+        choices = compiling.Choices.of(self, optimizer, loss_weights, options)
         super().compile(compiling.make_optimizer(self, optimizer), **options)
+        self.compile_choices = choices
         self.runner.forget()
 
     def fit(

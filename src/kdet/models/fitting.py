@@ -69,7 +69,8 @@ def fit(
     prepare_optimizer(model)
 
     hooks = callback_list(model, callbacks, verbose, add_history=True, epochs=epochs, steps=steps)
-    model.stop_training, logs = False, {}
+    model.stop_training = False
+    logs: Logs = {}
     hooks.on_train_begin()
     first = take_restored_epoch(model) or initial_epoch
     stream = _endless(feed, first * (steps or 0)) if steps_per_epoch else None
@@ -137,7 +138,7 @@ def _train_step(model: "Detector", batch: Batch, means: RunningMeans, share: flo
 
 
 def _skips_overflows(optimizer: keras.Optimizer) -> bool:
-    """Loss scaling skips such a step and halves its scale, which can't help once that is below 1."""
+    """Loss scaling skips such a step and halves the scale, which can't help below a scale of 1."""
     scales = isinstance(optimizer, keras.optimizers.LossScaleOptimizer)
     return scales and float(optimizer.dynamic_scale) >= 1
 
@@ -169,7 +170,7 @@ def _make_room(model: "Detector", objects: int) -> None:
 
 
 def _endless(feed: Feed, done: int) -> Iterator[Batch]:
-    """Pass after pass, for epochs of a fixed length; it starts in the pass that step `done` is in."""
+    """Pass after pass, for epochs of a fixed length, from the pass that holds step `done`."""
     for number in count(done // feed.steps if feed.steps else 0):
         yield from feed.epoch(number)
 

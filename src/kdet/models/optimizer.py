@@ -16,7 +16,7 @@ _WARM_UP_STEPS = 50
 
 
 def schedule(step: int, total: int | None) -> float:
-    """The share of the learning rate at `step`: a linear warm-up, then a cosine if the end is known."""
+    """The share of the rate at `step`: a linear warm-up, then a cosine if the end is known."""
     if total is None:
         return min(1.0, (step + 1) / _WARM_UP_STEPS)
     warm_up = min(max(_WARM_UP_STEPS, total / 20), total / 5, 1000)
@@ -83,6 +83,11 @@ class ScheduledAdamW(keras.optimizers.Optimizer):
             epsilon=_EPSILON,
             grad=gradient,
         )
+
+    def load_own_variables(self, store: Any) -> None:
+        # A model has this optimizer from birth, so `load_model(compile=False)` comes here too.
+        if self.built or len(store.keys()) == len(self.variables):
+            super().load_own_variables(store)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "decay_rate": self.decay_rate}

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Model = TypeVar("Model", bound="Detector")
 
-# Covers the config, and the attribute and class names of the layers, which Keras files weights under.
+# Covers the config, and the layers' attribute and class names, which Keras files weights under.
 FORMAT_VERSION = 1
 
 

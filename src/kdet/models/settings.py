@@ -159,8 +159,8 @@ class Settings:
             raise KdetError(f"levels must be consecutive numbers from 2 to 5, got {levels}.")
         if len(sizes) != len(levels) + 1 or len({len(s) for s in sizes}) > 1:
             raise KdetError(
-                f"anchor_sizes needs {len(levels) + 1} entries of equal length, one for each of the "
-                f"levels {levels} and one for the extra level, got {self.architecture.anchor_sizes}."
+                f"anchor_sizes needs {len(levels) + 1} entries of equal length, one for each of "
+                f"the levels {levels} and one more, got {self.architecture.anchor_sizes}."
             )
 
 

@@ -99,8 +99,8 @@ def _score(
     most = max((int(np.sum(truth.is_crowd == 0)) for truth in truths), default=0)
     if explain and most > limit:
         notify(
-            f"An image has {most} objects but the model returns at most {limit}, which caps the mAP. "
-            "Raise the limit with from_preset(..., max_detections=)."
+            f"An image has {most} objects but the model returns at most {limit}, which caps the "
+            "mAP. Raise the limit with from_preset(..., max_detections=)."
         )
     elif explain and limit != COCO_DETECTIONS:
         notify(f"The mAP counts up to {limit} detections an image, not COCO's {COCO_DETECTIONS}.")

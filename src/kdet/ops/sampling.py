@@ -19,7 +19,7 @@ class Chosen(NamedTuple):
 def balanced_sample(
     positive: Tensor, negative: Tensor, keys: Tensor, *, count: int, positive_fraction: float
 ) -> Chosen:
-    """Draw `count` of `[B, A]` candidates at random, at most `positive_fraction` of them positive."""
+    """Draw `count` of `[B, A]` candidates at random, up to `positive_fraction` positive."""
     candidates = ops.shape(positive)[1]
     priority = random.uniform(keys, candidates)
 

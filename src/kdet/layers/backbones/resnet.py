@@ -91,9 +91,11 @@ class ResNet(Backbone):
         self.channels = tuple(self.blocks[tap].filters for tap in self.taps)
 
     def build(self, input_shape: Shape) -> None:
-        for layer in (self.stem, *self.blocks):
-            layer.build(input_shape)
-            input_shape = feature_shape(layer.filters)
+        self.stem.build(input_shape)
+        channels = self.stem.filters
+        for block in self.blocks:
+            block.build(feature_shape(channels))
+            channels = block.filters
 
     def call(self, images: Tensor, present: Tensor = None, training: bool = False) -> list[Tensor]:
         x = (images - IMAGENET_MEAN) / IMAGENET_DEVIATION
