@@ -218,3 +218,11 @@ def test_three_thousand_boxes_in_a_large_image():
     model = tiny_model(levels=(2, 3, 4, 5), anchor_sizes=(32, 64, 128, 256, 512))
     logs = model.train_on_batch(np.full((1, 800, 1333, 3), 99, "uint8"), targets)
     assert np.isfinite(logs).all()
+
+
+def test_each_fit_sees_new_augmentation(model, monkeypatch):
+    seen, train = [], model.runner.train
+    monkeypatch.setattr(model.runner, "train", lambda b: seen.append(b["images"].sum()) or train(b))
+    for _ in range(3):
+        model.fit(rectangle_dataset(2), verbose=0)
+    assert len(set(seen)) == 3

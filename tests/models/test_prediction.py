@@ -70,3 +70,10 @@ def test_validation_classes_are_matched_by_name(trained, validation_set):
     assert as_arrays == pytest.approx(expected)
     with pytest.raises(kdet.KdetError, match="'Red' for 'red'"):
         trained.evaluate(rectangle_dataset(4, classes=["Red", "green"]))
+
+
+def test_a_list_of_samples_is_treated_as_its_dataset(trained):
+    dataset = rectangle_dataset(2, size=(128, 128))
+    whole, listed = (trained.predict(x, verbose=0)["boxes"] for x in (dataset, list(dataset)))
+    assert whole.max() > 64
+    np.testing.assert_array_equal(listed, whole)

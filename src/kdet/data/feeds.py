@@ -25,7 +25,7 @@ from kdet.data.sample import Sample
 from kdet.data.tensor_checks import TensorChecker, check_weights
 from kdet.errors import KdetError
 
-__all__ = ["Batch", "Feed", "make_feed", "split_arrays"]
+__all__ = ["Batch", "Feed", "holds_samples", "make_feed", "split_arrays"]
 
 _SIDES = (64, 128, 192, 256, 320, 384, 512, 640, 800, 1024, 1344, 1664, 2048)
 
@@ -73,7 +73,7 @@ def make_feed(
 
     `few_shapes` is for compilers that pay for each shape: it pads training tensors more coarsely.
     """
-    has_samples = _holds_samples(x)
+    has_samples = holds_samples(x)
     steps = augmentation.resolve(augment, auto=augmentation.DATASET_DEFAULT if has_samples else ())
     schedule = Schedule(batch_size, shuffle, steps, seed)
     use = _Use(num_classes, box_format, training, with_targets, few_shapes and training)
@@ -96,7 +96,7 @@ def split_arrays(
         _refuse_beside("a Dataset and validation_split", y=y, sample_weight=sample_weight)
         rest, held_out = x.split(fraction)
         return (rest, None, None), (held_out, None, None)
-    if _holds_samples(x) or streams.as_stream(x, Schedule(1, False, (), 0)):
+    if holds_samples(x) or streams.as_stream(x, Schedule(1, False, (), 0)):
         raise KdetError(
             f"validation_split needs arrays or a kdet Dataset, got a {type(x).__name__}. "
             "Give validation_data instead."
@@ -209,7 +209,7 @@ class _StreamFeed(Feed):
             raise KdetError(self._stream.when_empty)
 
 
-def _holds_samples(x: Any) -> bool:
+def holds_samples(x: Any) -> bool:
     if isinstance(x, Dataset):
         return True
     return isinstance(x, Sequence) and len(x) > 0 and isinstance(x[0], Sample)

@@ -10,6 +10,8 @@ import keras
 from kdet.errors import KdetError
 from kdet.keras_internals import is_built_for
 from kdet.models.optimizer import ScheduledAdamW
+from kdet.models.settings import checked
+from kdet.notices import notify
 
 if TYPE_CHECKING:
     from kdet.models.detector import Detector
@@ -44,7 +46,10 @@ class Choices:
                 f"loss_weights must be a dictionary with keys among {', '.join(model.loss_names)}, "
                 f"got {loss_weights!r}."
             )
-        return cls(_is_auto(optimizer), {k: float(v) for k, v in weights.items()}, dict(options))
+        if options.get("steps_per_execution", 1) != 1:
+            notify("steps_per_execution has no effect: kdet runs one step at a time.")
+        factors = {name: checked(name, value, 1.0) for name, value in weights.items()}
+        return cls(_is_auto(optimizer), factors, dict(options))
 
 
 def _is_auto(optimizer: Any) -> bool:
@@ -95,7 +100,9 @@ def prepare_optimizer(model: "Detector") -> None:
                 "The optimizer was built for other weights than those that are trainable now. "
                 "Call compile() with a new optimizer."
             )
+        rate = float(inner_optimizer(model).learning_rate)
         model.compile(loss_weights=choices.loss_weights, **choices.options)
+        inner_optimizer(model).learning_rate = rate
     if not model.optimizer.built:
         model.optimizer.build(variables)
 

@@ -1,7 +1,7 @@
 """The training loop."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import count, islice
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from kdet.keras_internals import take_restored_epoch
 from kdet.models.compiling import inner_optimizer, prepare_optimizer
 from kdet.models.looping import Logs, RunningMeans, callback_list, feed_for, step_count, with_keys
 from kdet.models.optimizer import ScheduledAdamW, schedule
-from kdet.models.settings import COCO_DETECTIONS
+from kdet.models.settings import COCO_DETECTIONS, checked
 from kdet.models.validation import Validation
 from kdet.notices import notify
 
@@ -54,6 +54,8 @@ def fit(
         raise KdetError(
             "class_weight has no meaning for images with many objects; use sample_weight."
         )
+    epochs, initial_epoch = checked("epochs", epochs, 1), checked("initial_epoch", initial_epoch, 0)
+    validation_epochs = _validation_epochs(validation_freq, epochs)
     if isinstance(x, Dataset):
         x = model.class_list.relabel(x)
     held_out = None if validation_data is None else _unpack(validation_data)
@@ -73,12 +75,14 @@ def fit(
     logs: Logs = {}
     hooks.on_train_begin()
     first = take_restored_epoch(model) or initial_epoch
-    stream = _endless(feed, first * (steps or 0)) if steps_per_epoch else None
+    # Passes are numbered by the steps taken before them, so a second `fit` shuffles and augments
+    # anew, and a resumed one does as the original would have.
+    stream = _endless(feed, _steps_taken(model)) if steps_per_epoch else None
     for epoch in range(first, epochs):
         hooks.on_epoch_begin(epoch)
-        batches = feed.epoch(epoch) if stream is None else islice(stream, steps)
+        batches = feed.epoch(_steps_taken(model)) if stream is None else islice(stream, steps)
         logs, steps = _train_epoch(model, batches, hooks, epoch, epochs, steps)
-        if validation and _is_due(epoch + 1, validation_freq):
+        if validation and epoch + 1 in validation_epochs:
             logs |= {f"val_{k}": v for k, v in validation.run(validation_steps, hooks, 0).items()}
         hooks.on_epoch_end(epoch, logs)
         if model.stop_training:
@@ -97,7 +101,7 @@ def train_on_batch(model: "Detector", x: Any, y: Any, sample_weight: Any) -> Log
     prepare_optimizer(model)
     model.runner.refresh()
     means = RunningMeans(model.metrics_names)
-    _train_step(model, batch, means, schedule(int(model.optimizer.iterations), None))
+    _train_step(model, batch, means, schedule(_steps_taken(model), None))
     return means.result()
 
 
@@ -129,12 +133,16 @@ def _train_step(model: "Detector", batch: Batch, means: RunningMeans, share: flo
     optimizer = inner_optimizer(model)
     if isinstance(optimizer, ScheduledAdamW):
         optimizer.share.assign(share)
-    logs = model.runner.train(with_keys(batch, model.seed, int(optimizer.iterations)))
+    logs = model.runner.train(with_keys(batch, model.seed, _steps_taken(model)))
     loss = logs["loss"]
     if loss < _DIVERGED_LOSS:
         means.add(logs, batch)
     elif math.isfinite(loss) or not _skips_overflows(model.optimizer):
         raise _diverged(model, f"the loss is {loss:.3g}")
+
+
+def _steps_taken(model: "Detector") -> int:
+    return int(inner_optimizer(model).iterations)
 
 
 def _skips_overflows(optimizer: keras.Optimizer) -> bool:
@@ -150,7 +158,7 @@ def _diverged(model: "Detector", sign: str) -> KdetError:
     if not model.compile_choices.automatic:
         advice += ', or compile with optimizer="auto", which warms up and clips'
     return KdetError(
-        f"Training diverged at step {int(optimizer.iterations)}: {sign}. {advice}. "
+        f"Training diverged at step {_steps_taken(model)}: {sign}. {advice}. "
         "Start again from the preset or your last checkpoint, which is untouched."
     )
 
@@ -159,28 +167,29 @@ def _make_room(model: "Detector", objects: int) -> None:
     """Raise the limits for crowded images, unless the user chose a limit below the usual one."""
     if not COCO_DETECTIONS <= model.max_detections < objects:
         return
-    limits = model.settings.limits.allowing(50 * math.ceil(1.2 * objects / 50))
-    sampling = model.settings.sampling
-    model.settings = model.settings.updated(
-        **vars(limits),
-        train_candidates=max(sampling.train_candidates, limits.candidates),
-        train_proposals=max(sampling.train_proposals, limits.proposals),
-    )
-    notify(f"An image has {objects} objects, so max_detections is now {limits.max_detections}.")
+    limit = 50 * math.ceil(1.2 * objects / 50)
+    model.settings = model.settings.updated(max_detections=limit)
+    notify(f"An image has {objects} objects, so max_detections is now {limit}.")
 
 
-def _endless(feed: Feed, done: int) -> Iterator[Batch]:
-    """Pass after pass, for epochs of a fixed length, from the pass that holds step `done`."""
-    for number in count(done // feed.steps if feed.steps else 0):
+def _endless(feed: Feed, first: int) -> Iterator[Batch]:
+    """Pass after pass, for epochs of a fixed length."""
+    for number in count(first):
         yield from feed.epoch(number)
 
 
 def _unpack(data: Any) -> tuple[Any, Any, Any]:
-    is_pair = isinstance(data, tuple | list) and len(data) in (2, 3) and isinstance(data[1], dict)
-    if is_pair and not (isinstance(data, list) and isinstance(data[0], dict)):
-        return data[0], data[1], data[2] if len(data) == 3 else None
+    """`validation_data` as x, y and sample_weight. A list may be those too, or else it is x."""
+    if isinstance(data, tuple | list) and len(data) in (2, 3):
+        x, y, *weights = data
+        if y is None or (isinstance(y, dict) and not isinstance(x, dict)):
+            return x, y, weights[0] if weights else None
     return data, None, None
 
 
-def _is_due(epoch: int, frequency: int | list[int]) -> bool:
-    return epoch % frequency == 0 if isinstance(frequency, int) else epoch in frequency
+def _validation_epochs(frequency: Any, epochs: int) -> Container[int]:
+    """The epochs, counted from 1, that end with a validation."""
+    if isinstance(frequency, list | tuple | range):
+        return frequency
+    every = checked("validation_freq", frequency, 1)
+    return range(every, epochs + 1, every)

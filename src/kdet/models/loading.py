@@ -12,6 +12,7 @@ from kdet.files import PathLike
 from kdet.models.classes import ClassList
 from kdet.models.presets import PRESETS
 from kdet.models.saving import Model
+from kdet.models.settings import Settings
 from kdet.weights import timm
 
 if TYPE_CHECKING:
@@ -57,7 +58,9 @@ def from_preset(
         model.set_weights(saved.get_weights())
         return model
     trainable_stages = overrides.pop("trainable_stages", 3)
-    model = cls(classes=classes, num_classes=num_classes, **preset.settings | overrides)
+    options = {name: overrides.pop(name) for name in ("seed", "name", "dtype") if name in overrides}
+    settings = Settings().updated(**preset.settings).updated(**overrides)
+    model = cls(classes=classes, num_classes=num_classes, **options, **settings.flat())
     if pretrained:
         timm.load_backbone(model.backbone, timm.fetch(preset.weights))
         model.backbone.freeze(trainable_stages)

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kdet.data.box_formats import from_xyxy
-from kdet.data.dataset import Dataset
-from kdet.data.feeds import Batch, Feed
+from kdet.data.feeds import Batch, Feed, holds_samples
 from kdet.data.sample import Sample
 from kdet.inference.detections import Detections
 from kdet.inference.inputs import as_samples
@@ -33,7 +32,7 @@ def predict(
     for batch, found in _run(model, feed, steps, model.settings.limits, verbose, callbacks):
         for row, index in enumerate(batch["indices"].tolist()):
             resized = batch["image_sizes"][row]
-            size = x[index].size if isinstance(x, Dataset) else resized
+            size = x[index].size if holds_samples(x) else resized
             image = in_original_pixels(found, row, resized, size)
             boxes = from_xyxy(image["boxes"], box_format, np.asarray(size, "float32"))
             results[index] = image | {"boxes": np.where(image["labels"][:, None] >= 0, boxes, -1)}

@@ -129,7 +129,7 @@ class Settings:
             hint = f"Did you mean {close[0]!r}?" if close else f"They are: {', '.join(defaults)}."
             raise KdetError(f"There is no setting {name!r}. {hint}")
         values = {name: checked(name, value, defaults[name]) for name, value in changes.items()}
-        self._follow_lone_size(values)
+        values = self._consequences(values) | values
         groups = {
             name: replace(
                 group, **{f.name: values[f.name] for f in fields(group) if f.name in values}
@@ -140,13 +140,19 @@ class Settings:
         settings._check_together()
         return settings
 
-    def _follow_lone_size(self, values: dict[str, Any]) -> None:
-        """Where one size is given and contradicts the other's default, move that one too."""
-        old = self.inputs
-        if values.get("min_size", 0) > old.max_size:
-            values.setdefault("max_size", values["min_size"] * old.max_size // old.min_size)
-        if values.get("max_size", old.max_size) < old.min_size:
-            values.setdefault("min_size", values["max_size"])
+    def _consequences(self, values: dict[str, Any]) -> dict[str, Any]:
+        """New values for the settings that would otherwise contradict or defeat `values`."""
+        inputs, implied = self.inputs, {}
+        if values.get("min_size", 0) > inputs.max_size:
+            implied["max_size"] = values["min_size"] * inputs.max_size // inputs.min_size
+        if values.get("max_size", inputs.max_size) < inputs.min_size:
+            implied["min_size"] = values["max_size"]
+        if values.get("max_detections", 0) > self.limits.max_detections:
+            limits = self.limits.allowing(values["max_detections"])
+            implied |= vars(limits)
+            implied["train_candidates"] = max(self.sampling.train_candidates, limits.candidates)
+            implied["train_proposals"] = max(self.sampling.train_proposals, limits.proposals)
+        return implied
 
     def _check_together(self) -> None:
         check_box_format(self.inputs.bounding_box_format)
@@ -165,7 +171,17 @@ class Settings:
 
 
 _FRACTIONS = ("_iou", "_fraction", "_threshold")
-_MAY_BE_ZERO = (*_FRACTIONS, "head_convs", "weight_decay", "norm_epsilon", "seed")
+_MAY_BE_ZERO = (
+    *_FRACTIONS,
+    "head_convs",
+    "weight_decay",
+    "norm_epsilon",
+    "seed",
+    "epochs",
+    "initial_epoch",
+    "_loss",
+    "trainable_stages",
+)
 
 
 def checked(name: str, value: Any, like: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kdet.data.dataset import Dataset
+from kdet.data.feeds import holds_samples
 from kdet.errors import KdetError
 from kdet.evaluation.coco import CocoScores, Truth, score
 from kdet.inference.detections import Detections
@@ -33,9 +34,9 @@ class Validation:
         self, model: "Detector", x: Any, y: Any, sample_weight: Any, batch_size: int | None
     ) -> None:
         self._model = model
-        self._dataset = None
         if isinstance(x, Dataset):
-            x = self._dataset = model.class_list.relabel(x)
+            x = model.class_list.relabel(x)
+        self._samples = x if holds_samples(x) else None
         self.feed = feed_for(model, x, y, batch_size, sample_weight=sample_weight, training=False)
         self.max_objects = self.feed.max_objects or 0
         self._is_first_run = True
@@ -69,8 +70,8 @@ class Validation:
 
     def _pair(self, batch: Any, found: Any, row: int) -> tuple[Any, Detections]:
         classes = self._model.class_list.labels
-        if self._dataset is not None:
-            sample = self._dataset[int(batch["indices"][row])]
+        if self._samples is not None:
+            sample = self._samples[int(batch["indices"][row])]
             found = in_original_pixels(found, row, batch["image_sizes"][row], sample.size)
             return sample, unpad(found, classes, sample.id)
         real = batch["labels"][row] >= 0
