@@ -1,4 +1,5 @@
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -18,3 +19,12 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("KDET_DATA does not name the folder of real data sets")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def peer():
+    """Runs a script in the environment that has torchvision and timm."""
+    python = Path(os.environ.get("KDET_PEER", Path(__file__).parents[1] / ".venv-peer/bin/python"))
+    if not python.exists():
+        pytest.skip("The peer environment is missing; make test-peer creates it")
+    return lambda script, *arguments: subprocess.run([python, script, *arguments], check=True)
