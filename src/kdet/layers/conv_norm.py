@@ -1,13 +1,19 @@
 """A convolution with its BatchNorm and activation."""
 
+import math
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from kdet.ops.indexing import Tensor
 
 Shape = tuple[int | None, ...]
+
+# A batch can have no variance at all, so its statistics can't use a checkpoint's epsilon of 0.
+_LEAST_BATCH_EPSILON = 1e-5
+_MOST_BUNDLES = 8
 
 
 def feature_shape(channels: int) -> Shape:
@@ -29,6 +35,8 @@ class ConvNorm(keras.layers.Layer):
         size: int,
         *,
         stride: int = 1,
+        dilation: int = 1,
+        groups: int = 1,
         norm_epsilon: float | None = None,
         activation: str | None = None,
         initializer: Any = None,
@@ -37,10 +45,12 @@ class ConvNorm(keras.layers.Layer):
     ) -> None:
         super().__init__(name=name)
         self.filters, self.size, self.stride = filters, size, stride
+        self.dilation, self.groups = dilation, groups
         self.activation = keras.activations.get(activation)
         self.conv = keras.layers.Conv2D(
             filters,
             size,
+            groups=groups,
             use_bias=norm_epsilon is None,
             kernel_initializer=initializer or keras.initializers.VarianceScaling(2.0, "fan_out"),
             data_format="channels_last",
@@ -69,11 +79,14 @@ class ConvNorm(keras.layers.Layer):
             x = self._convolve(x, kernel, pad) + ops.cast(self.conv.bias, x.dtype)
         elif training and self.norm.trainable:
             y = ops.cast(self._convolve(x, kernel, pad), "float32")
-            scale, shift = _affine(self.norm, *_update_statistics(self.norm, y, present))
+            mean, variance = _update_statistics(self.norm, y, present)
+            epsilon = max(self.norm.epsilon, _LEAST_BATCH_EPSILON)
+            scale, shift = _affine(self.norm, mean, variance + epsilon)
             x = ops.cast(y * scale + shift, x.dtype)
         else:
-            scale, shift = _affine(self.norm, self.norm.moving_mean, self.norm.moving_variance)
-            if training and self.conv.trainable and self.size**2 * x.shape[-1] > 1000:
+            variance = self.norm.moving_variance + self.norm.epsilon
+            scale, shift = _affine(self.norm, self.norm.moving_mean, variance)
+            if training and self.conv.trainable and math.prod(kernel.shape[:3]) > 1000:
                 # Deep layers have far more weights than outputs, so scale the outputs.
                 x = self._convolve(x, kernel, pad) * ops.cast(scale, x.dtype)
             else:
@@ -82,15 +95,35 @@ class ConvNorm(keras.layers.Layer):
         return self.activation(x)
 
     def _convolve(self, x: Tensor, kernel: Tensor, pad: bool) -> Tensor:
-        margin = self.size // 2 if pad else 0
+        margin = self.size // 2 * self.dilation if pad else 0
         if margin and self.stride > 1:
             x = ops.pad(x, [(0, 0), (margin, margin), (margin, margin), (0, 0)])
         padding = "same" if margin and self.stride == 1 else "valid"
-        return ops.conv(x, ops.cast(kernel, x.dtype), self.stride, padding, "channels_last")
+        kernel = ops.cast(kernel, x.dtype)
+        options = (self.stride, padding, "channels_last", self.dilation)
+        if self.groups == 1:
+            return ops.conv(x, kernel, *options)
+        if self.groups == self.filters == x.shape[-1]:
+            return ops.depthwise_conv(x, ops.transpose(kernel, (0, 1, 3, 2)), *options)
+        return _grouped_conv(x, kernel, self.groups, options)
+
+
+def _grouped_conv(x: Tensor, kernel: Tensor, groups: int, options: tuple[Any, ...]) -> Tensor:
+    """A grouped convolution as a few plain ones, each with a bundle of groups on its diagonal.
+
+    TensorFlow has no gradient for its own on the CPU, and Keras compiles that anew for each shape.
+    """
+    bundles = math.gcd(groups, _MOST_BUNDLES)
+    each, (_, _, inputs, filters) = groups // bundles, kernel.shape
+    diagonal = np.kron(np.eye(each), np.ones((inputs, filters // groups)))
+    mask = ops.cast(np.tile(diagonal, (1, bundles)).astype("float32"), x.dtype)
+    kernel = ops.concatenate([kernel] * each, axis=2) * mask
+    parts = zip(ops.split(x, bundles, axis=3), ops.split(kernel, bundles, axis=3), strict=True)
+    return ops.concatenate([ops.conv(part, weights, *options) for part, weights in parts], axis=3)
 
 
 def _affine(norm: keras.Layer, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
-    scale = norm.gamma * ops.rsqrt(variance + norm.epsilon)
+    scale = norm.gamma * ops.rsqrt(variance)
     return scale, norm.beta - mean * scale
 
 

@@ -1,50 +1,71 @@
 """timm's ImageNet weights, read from safetensors without torch."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-from safetensors.numpy import load_file
-
 from kdet.errors import KdetError
-from kdet.layers.backbones.resnet import ResNet
-from kdet.layers.conv_norm import ConvNorm
+from kdet.files import PathLike
+from kdet.layers.backbones.backbone import Backbone
 from kdet.notices import notify
+from kdet.weights.backbone_names import backbone_links
+from kdet.weights.sources import TIMM
+from kdet.weights.state_dict import read_state_dict
+from kdet.weights.torch_layout import assign, convert
+
+_FILE = "model.safetensors"
+_SEARCH_DEPTH = 5
+
+
+def load_imagenet(backbone: Backbone, name: str, *, local: PathLike | None = None) -> None:
+    """Give the backbone called `name` its ImageNet weights, or leave it as it is and raise.
+
+    With `local`, a file or a folder that holds it, the network is never used.
+    """
+    if name not in TIMM:
+        raise KdetError(
+            f"There are no ImageNet weights for the backbone {name!r}, only for "
+            f"{', '.join(TIMM)}. Choose one of those or a COCO preset, or pass pretrained=False."
+        )
+    path = fetch(TIMM[name]) if local is None else _find(Path(local).expanduser(), TIMM[name])
+    links = list(backbone_links(backbone))
+    # A backbone ends at its last level, so the file may have later stages than it.
+    present = {link.key.partition(".")[0] for link in links}
+    unused = tuple(f"{part}." for part in {"layer2", "layer3", "layer4", "fc"} - present)
+    assign(convert(read_state_dict(path), links, str(path), ignored=unused))
 
 
 def fetch(repository: str) -> Path:
     """The repository's weights file, from Hugging Face's cache if it is there."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    cached = try_to_load_from_cache(repository, "model.safetensors")
+    cached = try_to_load_from_cache(repository, _FILE)
     if isinstance(cached, str):
         return Path(cached)
     notify(f"Downloading {repository} from huggingface.co.")
     try:
-        return Path(hf_hub_download(repository, "model.safetensors"))
+        return Path(hf_hub_download(repository, _FILE))
     except Exception as error:  # The client's errors share no base class.
         raise KdetError(
             f"Can't download {repository} from huggingface.co ({type(error).__name__}). "
-            "Check the connection, or start from random weights with pretrained=False."
+            f"Check the connection, give a copy of its {_FILE} as weights=, or start from "
+            "random weights with pretrained=False."
         ) from error
 
 
-def _named_convs(backbone: ResNet) -> Iterator[tuple[ConvNorm, str, str]]:
-    yield backbone.stem, "conv1", "bn1"
-    for block in backbone.blocks:
-        prefix = block.name.replace("stage", "layer").replace("_block", ".")
-        for number, conv in enumerate(block.convs, 1):
-            yield conv, f"{prefix}.conv{number}", f"{prefix}.bn{number}"
-        if block.shortcut is not None:
-            yield block.shortcut, f"{prefix}.downsample.0", f"{prefix}.downsample.1"
-
-
-def load_backbone(backbone: ResNet, path: Path) -> None:
-    """Assign a timm file's weights."""
-    state = load_file(path)
-    for layer, conv, norm in _named_convs(backbone):
-        layer.conv.kernel.assign(np.transpose(state[f"{conv}.weight"], (2, 3, 1, 0)))
-        assert layer.norm is not None
-        parts = ("weight", "bias", "running_mean", "running_var")
-        for variable, part in zip(layer.norm.weights, parts, strict=True):
-            variable.assign(state[f"{norm}.{part}"])
+def _find(local: Path, repository: str) -> Path:
+    """`local` itself, or the folder's only safetensors file, or the one named after the model."""
+    if not local.is_dir():
+        return local
+    patterns = ("*/" * depth + "*.safetensors" for depth in range(_SEARCH_DEPTH))
+    files = [file for pattern in patterns for file in sorted(local.glob(pattern))]
+    model = repository.partition("/")[2]
+    for hint in (model, model.partition(".")[0], ""):
+        matches = [file for file in files if hint in str(file.relative_to(local))]
+        if len(matches) == 1:
+            return matches[0]
+    if not files:
+        raise KdetError(
+            f"{local} holds no .safetensors file. Put the {_FILE} of "
+            f"huggingface.co/{repository} there, or give the file itself."
+        )
+    names = ", ".join(str(file.relative_to(local)) for file in files[:5])
+    raise KdetError(f"{local} holds several weights files ({names}). Give the one for {model}.")

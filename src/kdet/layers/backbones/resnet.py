@@ -1,4 +1,4 @@
-"""ResNet, laid out as in timm and torchvision."""
+"""ResNet and ResNeXt, laid out as in timm and torchvision."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import keras
 from keras import ops
 
-from kdet.keras_internals import walk_layers
 from kdet.layers.backbones.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN, Backbone
 from kdet.layers.conv_norm import ConvNorm, Shape, feature_shape
 from kdet.ops.indexing import Tensor
@@ -19,25 +18,33 @@ class ResNetLayout:
     depths: tuple[int, int, int, int]
     bottleneck: bool
     width: int = 64
+    # ResNeXt: the groups of a bottleneck's 3×3, and how many times wider that is than ResNet's.
+    groups: int = 1
+    widening: int = 1
+    # The last stage keeps the resolution of the one before, and spreads its kernels instead.
+    dilated: bool = False
 
 
 class ResidualBlock(keras.layers.Layer):
     """Two 3×3 convolutions, or a bottleneck with its stride on the 3×3, beside a shortcut."""
 
-    def __init__(
-        self, layout: ResNetLayout, width: int, stride: int, epsilon: float, *, name: str
-    ) -> None:
-        super().__init__(name=name)
+    def __init__(self, layout: ResNetLayout, stage: int, index: int, epsilon: float) -> None:
+        super().__init__(name=f"stage{stage + 1}_block{index}")
+        width, dilated = layout.width << stage, layout.dilated and stage == 3
+        stride = 2 if stage and not index and not dilated else 1
         self.stride, self.epsilon = stride, epsilon
         self.filters = 4 * width if layout.bottleneck else width
         plan = [(width, 3, stride), (width, 3, 1)]
         if layout.bottleneck:
-            plan = [(width, 1, 1), (width, 3, stride), (self.filters, 1, 1)]
+            inner = width * layout.widening
+            plan = [(inner, 1, 1), (inner, 3, stride), (self.filters, 1, 1)]
         self.convs = [
             ConvNorm(
                 filters,
                 size,
                 stride=step,
+                dilation=2 if dilated and index and size == 3 else 1,
+                groups=layout.groups if size == 3 else 1,
                 norm_epsilon=epsilon,
                 activation="relu" if number < len(plan) else None,
                 starts_at_zero=number == len(plan),
@@ -75,19 +82,10 @@ class ResNet(Backbone):
             layout.width, 7, stride=2, norm_epsilon=norm_epsilon, activation="relu", name="stem"
         )
         places = [(s, i) for s in range(max(levels) - 1) for i in range(layout.depths[s])]
-        self.blocks = [
-            ResidualBlock(
-                layout,
-                layout.width << stage,
-                2 if stage and not index else 1,
-                norm_epsilon,
-                name=f"stage{stage + 1}_block{index}",
-            )
-            for stage, index in places
-        ]
+        self.blocks = [ResidualBlock(layout, *place, norm_epsilon) for place in places]
         self.stages = tuple(stage + 1 for stage, _ in places)
         self.taps = tuple(sum(layout.depths[: level - 1]) - 1 for level in levels)
-        self.strides = tuple(2**level for level in levels)
+        self.strides = tuple(min(2**level, 16 if layout.dilated else 32) for level in levels)
         self.channels = tuple(self.blocks[tap].filters for tap in self.taps)
 
     def build(self, input_shape: Shape) -> None:
@@ -114,6 +112,4 @@ class ResNet(Backbone):
         self.stem.trainable = trainable_stages > 4
         for stage, block in zip(self.stages, self.blocks, strict=True):
             block.trainable = stage > 4 - trainable_stages
-        for _, layer in walk_layers(self):
-            if isinstance(layer, keras.layers.BatchNormalization):
-                layer.trainable = False
+        self._freeze_norms()

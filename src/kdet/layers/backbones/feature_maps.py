@@ -1,0 +1,158 @@
+"""Finding the feature maps of a Keras model, and measuring their strides."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from statistics import mode
+from typing import Any, NamedTuple
+
+import keras
+
+from kdet.errors import KdetError
+
+LARGEST_STRIDE = 32
+# Not square, so that a model which resizes its input gives itself away.
+_PROBE = (1024, 1536)
+
+
+class Grid(NamedTuple):
+    """A map's stride, and the cells that it is short of `canvas / stride` along each side."""
+
+    stride: int
+    missing: int
+
+
+class FeatureMaps:
+    """The `[B, h, w, C]` tensors inside a model, for images of any size, by name.
+
+    A name is a layer's, or that of an output which the model declares.
+    """
+
+    def __init__(self, model: keras.Model) -> None:
+        self.name = model.name
+        graph, self._declared = _as_graph(model)
+        self._images, self._tensors, self._failure = _trace(graph, (None, None))
+        _, probed, failure = _trace(graph, _PROBE)
+        self._failure = self._failure or failure
+        self._sizes = {n: t.shape[1:3] for n, t in probed.items() if n in self._tensors}
+        self.grids = {n: grid for n, size in self._sizes.items() if (grid := _grid(size))}
+
+    def outputs(self) -> list[str]:
+        """The maps that a pyramid can use, finest first: as declared, or the last of each size."""
+        names = self._declared or self._last_of_each_stride()
+        usable = [
+            n for n in names if n in self.grids and 4 <= self.grids[n].stride <= LARGEST_STRIDE
+        ]
+        if not usable or (self._failure and self.grids[usable[-1]].stride < LARGEST_STRIDE):
+            raise self._error(f"has no feature maps at strides from 4 to {LARGEST_STRIDE}")
+        return sorted(usable, key=lambda name: self.grids[name].stride)
+
+    def extractor(self, names: Sequence[str]) -> keras.Model:
+        """A model of the same layers and weights that returns these maps in a dictionary."""
+        for name in names:
+            if name not in self._sizes:
+                raise self._error(f"has no feature map {name!r}", list_maps=True)
+            if name not in self.grids or self.grids[name].stride > LARGEST_STRIDE:
+                raise KdetError(
+                    f"The backbone {self.name!r} turns an image of size {_PROBE} into a map "
+                    f"{name!r} of size {self._sizes[name]}. Choose outputs whose strides are "
+                    f"powers of two up to {LARGEST_STRIDE}."
+                )
+        strides = [self.grids[name].stride for name in names]
+        doubling = [min(strides[0] << step, strides[-1]) for step in range(len(names))]
+        if strides != doubling or len(set(names)) < len(names):
+            raise KdetError(
+                f"The backbone's maps {list(names)} have the strides {strides}. Choose outputs "
+                "that differ and start with the finest, each half the size of the one before."
+            )
+        return keras.Model(self._images, {n: self._tensors[n] for n in names}, name="features")
+
+    def _last_of_each_stride(self) -> list[str]:
+        groups: dict[int, list[str]] = {}
+        for name, grid in self.grids.items():
+            groups.setdefault(grid.stride, []).append(name)
+        # The usual size leaves out the padding that precedes the next stage.
+        usual = {stride: mode(self.grids[n] for n in names) for stride, names in groups.items()}
+        return [[n for n in groups[s] if self.grids[n] == usual[s]][-1] for s in groups]
+
+    def _error(self, problem: str, *, list_maps: bool = False) -> KdetError:
+        if self._failure:
+            return KdetError(
+                f"The backbone {self.name!r} {problem} for images of any size: its layer "
+                f"{self._failure!r} needs a fixed size. Build it with the input shape "
+                "(None, None, 3)."
+            )
+        advice = f"It has, for example, {', '.join(self.outputs())}." if list_maps else ""
+        return KdetError(
+            f"The backbone {self.name!r} {problem}. "
+            + (advice or "Give a convolutional model that doesn't resize its input.")
+        )
+
+
+def _as_graph(model: keras.Model) -> tuple[keras.Model, list[str]]:
+    """`model` as a plain functional model, and the names of the maps that it declares."""
+    if not getattr(model, "inputs", None):
+        images = keras.Input((None, None, 3))
+        outputs = _call_layers(model, images)
+    elif len(model.inputs) != 1 or tuple(model.inputs[0].shape[3:]) != (3,):
+        shapes = ", ".join(str(tensor.shape) for tensor in model.inputs)
+        raise KdetError(
+            f"The backbone {model.name!r} takes {shapes}. Build it for one input of RGB images "
+            "with the channels last: (None, None, 3)."
+        )
+    else:
+        images = model.inputs[0]
+        outputs = model.outputs[0] if isinstance(model, keras.Sequential) else model.output
+    if getattr(model, "pyramid_outputs", None):  # KerasHub
+        outputs = model.pyramid_outputs
+    elif getattr(model, "pyramid_level_inputs", None):  # KerasCV
+        outputs = {k: model.get_layer(n).output for k, n in model.pyramid_level_inputs.items()}
+    elif isinstance(outputs, list | tuple):
+        several = {f"output{index}": tensor for index, tensor in enumerate(outputs)}
+        outputs = several if len(outputs) > 1 else outputs[0]
+    if isinstance(outputs, Mapping):
+        return keras.Model(images, dict(outputs)), list(outputs)
+    return keras.Model(images, outputs), []
+
+
+def _call_layers(model: keras.Model, images: keras.KerasTensor) -> Any:
+    """Apply a model that has no graph of its own yet."""
+    for layer in model.layers if isinstance(model, keras.Sequential) else [model]:
+        images = layer(images)
+    return images
+
+
+def _trace(
+    graph: keras.Model, size: tuple[int | None, int | None]
+) -> tuple[keras.KerasTensor, dict[str, keras.KerasTensor], str | None]:
+    """Apply the layers to a new input of this size, as far as they allow.
+
+    Returns that input, the maps by name, and the name of the layer that refused, if one did.
+    """
+    images = keras.Input((*size, 3), name="kdet_images")
+    found: dict[str, Any] = {}
+    current = None
+
+    def record(layer: keras.Operation, *args: Any, **kwargs: Any) -> Any:
+        nonlocal current
+        current = layer.name
+        found[layer.name] = layer(*args, **kwargs)
+        return found[layer.name]
+
+    # A classifier's top often needs one size, and by then all the maps are found.
+    with suppress(ValueError, TypeError, RuntimeError):
+        clone = keras.models.clone_model(
+            graph, input_tensors=images, clone_function=lambda layer: layer, call_function=record
+        )
+        found |= clone.output if isinstance(clone.output, dict) else {}
+        current = None
+    return images, {n: t for n, t in found.items() if len(getattr(t, "shape", ())) == 4}, current
+
+
+def _grid(size: tuple[int | None, ...]) -> Grid | None:
+    height, width = size
+    if not height or not width or height > 1.1 * _PROBE[0]:
+        return None
+    stride = 2 ** round(math.log2(_PROBE[0] / height))
+    missing = _PROBE[0] // stride - height
+    return Grid(stride, missing) if _PROBE[1] // stride - width == missing else None

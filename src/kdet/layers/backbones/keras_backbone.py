@@ -1,0 +1,118 @@
+"""Any Keras model as a backbone."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import keras
+from keras import ops
+
+from kdet.errors import KdetError
+from kdet.layers.backbones.backbone import Backbone
+from kdet.layers.backbones.feature_maps import LARGEST_STRIDE, FeatureMaps
+from kdet.layers.backbones.scaling import resolve_scaling, scale
+from kdet.layers.conv_norm import Shape
+from kdet.ops.indexing import Tensor
+
+
+@keras.saving.register_keras_serializable(package="kdet")
+class KerasBackbone(Backbone):
+    """A model from `keras.applications`, KerasHub, KerasCV or your own code, as a backbone.
+
+    It shares its layers with `model`, so training changes that model's weights too. They always
+    run as in inference: BatchNorm uses its moving statistics, and dropout is off.
+
+    Args:
+        model: Takes RGB images, channels last.
+        outputs: The names of the layers or outputs that give the feature maps, finest first. By
+            default they are found by their strides.
+        scaling: The pixel values that `model` expects: `"none"` (0..255), `"unit"` (0..1), the
+            `keras.applications` modes `"tf"`, `"torch"` and `"caffe"`, a pair `(mean, deviation)`
+            in 0..255, or a KerasHub `ImageConverter`. `"auto"` knows the usual families.
+    """
+
+    def __init__(
+        self, model: keras.Model, *, outputs: Sequence[str] | None = None, scaling: Any = "auto"
+    ) -> None:
+        super().__init__(name="backbone", autocast=False)
+        if not isinstance(model, keras.Model):
+            raise KdetError(f"A backbone must be a name or a keras.Model, got {model!r}.")
+        if outputs is not None and not _are_names(outputs):
+            raise KdetError(f"outputs must be a list of layer or output names, got {outputs!r}.")
+        maps = FeatureMaps(model)
+        self.chose_outputs = outputs is None
+        self.outputs = tuple(outputs or maps.outputs())
+        self.model = maps.extractor(self.outputs)
+        self.scaling = resolve_scaling(scaling, model)
+        self.strides = tuple(maps.grids[name].stride for name in self.outputs)
+        self.channels = tuple(self.model.output[name].shape[-1] for name in self.outputs)
+        self._missing = tuple(maps.grids[name].missing for name in self.outputs)
+        self._layer_strides = _layer_strides(self.model, maps)
+
+    def build(self, input_shape: Shape) -> None:
+        """The model has its weights already."""
+
+    def call(self, images: Tensor, present: Tensor = None, training: bool = False) -> list[Tensor]:
+        # Keras' BatchNorm can't leave out the images that only fill a batch, so it never trains.
+        maps = self.model(scale(images, self.scaling), training=False)
+        return [_fit(maps[n], cells) for n, cells in zip(self.outputs, self._missing, strict=True)]
+
+    def freeze(self, trainable_stages: int) -> None:
+        """As `Backbone.freeze`. A stage is all layers of one stride, from 32 down to 2."""
+        self.model.trainable = True
+        for layer, stride in zip(self.model.layers, self._layer_strides, strict=True):
+            layer.trainable = stride > LARGEST_STRIDE >> trainable_stages or trainable_stages > 4
+        self._freeze_norms()
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "model": keras.saving.serialize_keras_object(self.model),
+            "outputs": list(self.outputs),
+            "scaling": self.scaling,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**keras.saving.deserialize_keras_object(config))
+
+
+def as_backbone(model: keras.Model | Backbone, levels: Sequence[int]) -> Backbone:
+    """`model` as a backbone with one map for each of `levels`; level N has the stride 2**N."""
+    backbone = model if isinstance(model, Backbone) else KerasBackbone(model)
+    if len(backbone.strides) == len(levels):
+        return backbone
+    if isinstance(backbone, KerasBackbone) and backbone.chose_outputs:
+        names = dict(zip(backbone.strides, backbone.outputs, strict=True))
+        if all(2**level in names for level in levels):
+            outputs = [names[2**level] for level in levels]
+            return KerasBackbone(backbone.model, outputs=outputs, scaling=backbone.scaling)
+    count = len(backbone.strides)
+    raise KdetError(
+        f"The backbone gives maps at the strides {list(backbone.strides)}, but the detector has "
+        f"the levels {list(levels)}. Choose {len(levels)} maps with kdet.KerasBackbone(model, "
+        f"outputs=[...]), or give {count} levels and {count + 1} anchor_sizes."
+    )
+
+
+def _are_names(outputs: Any) -> bool:
+    is_list = isinstance(outputs, list | tuple)
+    return is_list and len(outputs) > 0 and all(isinstance(name, str) for name in outputs)
+
+
+def _layer_strides(model: keras.Model, maps: FeatureMaps) -> tuple[int, ...]:
+    """Each layer's stride. One that gives no map, as in a gate, has that of the layer before."""
+    strides = [1]
+    for layer in model.layers:
+        grid = maps.grids.get(layer.name)
+        if grid is None and isinstance(layer, keras.Model):
+            strides.append(LARGEST_STRIDE)
+        else:
+            strides.append(strides[-1] if grid is None else grid.stride)
+    return tuple(strides[1:])
+
+
+def _fit(x: Tensor, missing: int) -> Tensor:
+    """Add the border cells that unpadded convolutions lose, or drop those that are too many."""
+    before, after = abs(missing) // 2, (abs(missing) + 1) // 2
+    if missing > 0:
+        return ops.pad(x, [(0, 0), (before, after), (before, after), (0, 0)])
+    return x[:, before:-after, before:-after] if missing else x
