@@ -116,7 +116,7 @@ def _load(stream: Any) -> tuple[Any, dict[str, Storage]]:
         match reference:
             case ("storage", Element() as element, str(key), _, count, *view) if _naturals(
                 count
-            ) and not any(view):
+            ) and view in ([], [None]):
                 found = Storage(key, element, count)
                 if storages.setdefault(key, found) == found:
                     return found
