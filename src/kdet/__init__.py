@@ -11,24 +11,30 @@ if TYPE_CHECKING:
     from kdet.data.loading import load_dataset
     from kdet.data.sample import Sample
     from kdet.inference.detections import Detections
+    from kdet.layers.backbones.keras_backbone import KerasBackbone
     from kdet.models.faster_rcnn import FasterRCNN
     from kdet.models.loading import load_model
+    from kdet.runs.checkpoints import Checkpoints
 
 __version__ = "0.1.0"
 __all__ = [
+    "Checkpoints",
     "Dataset",
     "Detections",
     "FasterRCNN",
     "KdetError",
+    "KerasBackbone",
     "Sample",
     "load_dataset",
     "load_model",
 ]
 
 _HOMES = {
+    "Checkpoints": "kdet.runs.checkpoints",
     "Dataset": "kdet.data.dataset",
     "Detections": "kdet.inference.detections",
     "FasterRCNN": "kdet.models.faster_rcnn",
+    "KerasBackbone": "kdet.layers.backbones.keras_backbone",
     "Sample": "kdet.data.sample",
     "load_dataset": "kdet.data.loading",
     "load_model": "kdet.models.loading",

@@ -28,6 +28,11 @@ def take_restored_epoch(model: keras.Model) -> int | None:
     return epoch
 
 
+def set_restored_epoch(model: keras.Model, epoch: int) -> None:
+    """Ask the `fit` that is beginning to continue from this epoch, counted from 0."""
+    model._initial_epoch = epoch
+
+
 def slot_index(optimizer: keras.Optimizer, variable: Any) -> int:
     """The place of a model's variable among those that the optimizer was built for."""
     return optimizer._get_variable_index(variable)
@@ -37,3 +42,17 @@ def is_built_for(optimizer: keras.Optimizer, variables: Sequence[keras.Variable]
     """Whether a built optimizer holds state for exactly these variables."""
     known = getattr(optimizer, "inner_optimizer", optimizer)._trainable_variables
     return [id(v) for v in known] == [id(v) for v in variables]
+
+
+def moving_averages(optimizer: keras.Optimizer) -> list[tuple[keras.Variable, keras.Variable]]:
+    """Each variable of a built optimizer with its moving average; none without `use_ema`."""
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    if not inner.use_ema:
+        return []
+    return list(zip(inner._trainable_variables, inner._model_variables_moving_average, strict=True))
+
+
+def replace_layer(parent: keras.Layer, attribute: str, layer: keras.Layer) -> None:
+    """Put `layer` in the place of another; a built layer otherwise refuses new sub-layers."""
+    parent._tracker.replace_tracked_value("layers", getattr(parent, attribute), layer)
+    setattr(parent, attribute, layer)

@@ -2,34 +2,67 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from kdet.data.class_names import check_class_names
 from kdet.data.dataset import Dataset
 from kdet.errors import KdetError
 from kdet.models.settings import checked
+from kdet.weights.coco import COCO_CLASSES, UNUSED_IDS
 
 
 @dataclass(frozen=True)
 class ClassList:
-    """`count` classes, and their `names` if they have any."""
+    """`count` classes, and their `names` if they have any.
+
+    The output layers have a column for the background, one a class, and `hidden` more that take
+    part in the softmax but are never reported.
+    """
 
     count: int
     names: tuple[str, ...] | None = None
+    hidden: int = 0
 
     @classmethod
-    def of(cls, classes: Sequence[str] | None, num_classes: int | None) -> "ClassList":
+    def of(
+        cls, classes: Sequence[str] | None, num_classes: int | None, hidden: int = 0
+    ) -> "ClassList":
         """From a user's arguments."""
         if classes is None:
             if num_classes is None:
                 raise KdetError("Say what to detect: classes=dataset.classes, or num_classes=N.")
-            return cls(checked("num_classes", num_classes, 1))
+            return cls(checked("num_classes", num_classes, 1), None, hidden)
         names = tuple(check_class_names(classes))
         if num_classes not in (None, len(names)):
             raise KdetError(
                 f"classes has {len(names)} names but num_classes is {num_classes}. "
                 "Give only the names; the background is not a class."
             )
-        return cls(len(names), names)
+        return cls(len(names), names, hidden)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "ClassList":
+        return cls.of(config["classes"], config["num_classes"], config["hidden_classes"])
+
+    def config(self) -> dict[str, Any]:
+        """As arguments of a model's constructor."""
+        names = self.names and list(self.names)
+        return {"classes": names, "num_classes": self.count, "hidden_classes": self.hidden}
+
+    @property
+    def columns(self) -> int:
+        return 1 + self.count + self.hidden
+
+    def is_same_as(self, other: "ClassList") -> bool:
+        """Whether a user would see no difference."""
+        return (self.count, self.names) == (other.count, other.names)
+
+    def find(self, wanted: "ClassList") -> list[int | None]:
+        """The label here of each wanted class: by name, or by position if the counts agree."""
+        if self.names is None or wanted.names is None:
+            return [label if self.count == wanted.count else None for label in range(wanted.count)]
+        label_of = {name: label for label, name in enumerate(self.names)}
+        return [label_of.get(name) for name in wanted.names]
 
     @property
     def labels(self) -> list[str]:
@@ -46,3 +79,6 @@ class ClassList:
                 "no names to match them by. Make the model with classes=dataset.classes."
             )
         return dataset
+
+
+COCO = ClassList(len(COCO_CLASSES), COCO_CLASSES, len(UNUSED_IDS))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import keras
 
 from kdet.errors import KdetError
-from kdet.keras_internals import is_built_for
+from kdet.keras_internals import is_built_for, moving_averages
 from kdet.models.optimizer import ScheduledAdamW
 from kdet.models.settings import checked
 from kdet.notices import notify
@@ -105,6 +105,23 @@ def prepare_optimizer(model: "Detector") -> None:
         inner_optimizer(model).learning_rate = rate
     if not model.optimizer.built:
         model.optimizer.build(variables)
+
+
+def refit_optimizer(model: "Detector", before: list[keras.Variable], reset: list[str]) -> None:
+    """Keep the optimizer's state for the weights `before`, except in the layers named `reset`."""
+    old = model.optimizer
+    if not old.built or not is_built_for(old, before):
+        return
+    new = type(old).from_config(old.get_config())
+    new.build(model.trainable_weights)
+    for source, target in zip(old.variables, new.variables, strict=True):
+        # A slot is named after its weight.
+        if source.shape == target.shape and not any(name in target.name for name in reset):
+            target.assign(source)
+    for variable, average in moving_averages(new):
+        if any(name in variable.path for name in reset):
+            average.assign(variable)
+    model.optimizer = new
 
 
 def compile_config(model: "Detector") -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 import random
 from collections.abc import Sequence
+from numbers import Integral
+from pathlib import Path
 from typing import Any, Self
 
 import keras
@@ -13,11 +15,24 @@ from kdet.evaluation.coco import CocoScores
 from kdet.files import PathLike
 from kdet.inference.detections import Detections
 from kdet.keras_internals import higher_is_better
-from kdet.models import compiling, fitting, loading, prediction, saving, validation
+from kdet.layers.backbones.backbone import Backbone
+from kdet.layers.backbones.catalogue import make_backbone
+from kdet.layers.backbones.keras_backbone import as_backbone
+from kdet.models import (
+    class_change,
+    compiling,
+    fitting,
+    loading,
+    prediction,
+    saving,
+    validation,
+    weight_loading,
+)
 from kdet.models.classes import ClassList
-from kdet.models.settings import Settings, checked
+from kdet.models.settings import OWN, Settings, checked
 from kdet.models.steps import Steps
 from kdet.ops.indexing import Tensor, Tensors
+from kdet.weights.keras_files import write_manifest
 
 _LARGEST_STRIDE = 32
 
@@ -32,26 +47,40 @@ class Detector(Steps):
         *,
         classes: Sequence[str] | None = None,
         num_classes: int | None = None,
+        backbone: str | keras.Layer = "resnet50",
+        hidden_classes: int = 0,
         seed: int | None = None,
         name: str | None = None,
         dtype: Any = None,
         **settings: Any,
     ) -> None:
         super().__init__(name=name, dtype=dtype, autocast=False)
-        self.class_list = ClassList.of(classes, num_classes)
-        self.settings = Settings().updated(**settings)
+        self.class_list = ClassList.of(classes, num_classes, hidden_classes)
+        is_named = isinstance(backbone, str)
+        self.settings = Settings().updated(backbone=backbone if is_named else OWN, **settings)
         self.seed = random.randrange(2**31) if seed is None else checked("seed", seed, 0) % 2**31
+        plan = self.settings.architecture
+        with compiling.dtype_policy(self.dtype_policy):
+            self._create_layers(
+                make_backbone(plan.backbone, plan.levels, plan.norm_epsilon)
+                if is_named
+                else _own_backbone(backbone, plan.levels)
+            )
+        for attribute, layer in class_change.fresh_class_layers(self, self.class_list).items():
+            setattr(self, attribute, layer)
         self.build()
         self.compile()
 
-    def _create_layers(self) -> None:
+    def _create_layers(self, backbone: Backbone) -> None:
+        """Create and build the layers that do not depend on the classes."""
+        raise NotImplementedError
+
+    def _make_class_layers(self, columns: int) -> list[keras.Layer]:
+        """Built output layers, each of which becomes the attribute of its name."""
         raise NotImplementedError
 
     def build(self, input_shape: Any = None) -> None:
-        """Create all weights. The constructor has done so, and they fit images of any size."""
-        if not self.layers:
-            with compiling.dtype_policy(self.dtype_policy):
-                self._create_layers()
+        """Nothing is left to do: the constructor made all weights, for images of any size."""
 
     @classmethod
     def from_preset(
@@ -61,21 +90,31 @@ class Detector(Steps):
         classes: Sequence[str] | None = None,
         num_classes: int | None = None,
         pretrained: bool = True,
+        weights: PathLike | None = None,
         **overrides: Any,
     ) -> Self:
         """A model that is ready to train.
 
         Args:
             preset: A name from `kdet presets`, or a `.keras` file.
-            classes: The class names.
+            classes: The class names. By default those of a COCO preset or a file.
             num_classes: Their number, where they have no names.
             pretrained: With False the weights are random, no layer is frozen, and the network is
                 never used.
+            weights: A local file or folder to use in place of the preset's download.
             **overrides: Any setting, such as `min_size` and `max_size`, which bound an image's
                 short and long side; or `trainable_stages`, the last stages of the backbone to
                 train (3 by default; 5 includes the stem).
         """
-        return loading.from_preset(cls, preset, classes, num_classes, pretrained, overrides)
+        return loading.from_preset(
+            cls,
+            preset,
+            classes=classes,
+            num_classes=num_classes,
+            pretrained=pretrained,
+            weights=weights,
+            overrides=overrides,
+        )
 
     @property
     def classes(self) -> list[str] | None:
@@ -86,6 +125,15 @@ class Detector(Steps):
     def num_classes(self) -> int:
         """The number of classes, without the background."""
         return self.class_list.count
+
+    def set_classes(self, classes: Sequence[str] | int) -> None:
+        """Change the classes to these names, or to this many unnamed ones.
+
+        What was learnt about a class whose name carries over is kept, and so are all other weights.
+        """
+        is_count = isinstance(classes, Integral)
+        wanted: Any = (None, classes) if is_count else (classes, None)
+        class_change.set_classes(self, ClassList.of(*wanted))
 
     @property
     def max_detections(self) -> int:
@@ -247,6 +295,21 @@ class Detector(Steps):
         """Write a `.weights.h5` file. An older file of that name survives a crash half-way."""
         saving.write(super().save_weights, filepath, ".weights.h5", overwrite, options)
 
+    def load_weights(self, filepath: PathLike, skip_mismatch: bool = False) -> None:
+        """Load a `.keras` or `.weights.h5` file, or a torchvision `.pth` or `.safetensors` one.
+
+        The model keeps its classes, whatever the file's are. A file that is damaged or of another
+        architecture raises `KdetError` and leaves the model as it was. Keras' `skip_mismatch` is
+        accepted, but other classes need no flag and no other mismatch is ever skipped.
+        """
+        weight_loading.load_weights(self, Path(filepath).expanduser())
+
+    def save_own_variables(self, store: Any) -> None:
+        write_manifest(store, saving.manifest(self))
+
+    def load_own_variables(self, store: Any) -> None:
+        """The manifest is for `load_weights`; the model has no variable of its own."""
+
     def get_config(self) -> dict[str, Any]:
         return saving.model_config(self)
 
@@ -262,3 +325,13 @@ class Detector(Steps):
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         compiling.compile_from_config(self, config)
+
+
+def _own_backbone(model: Any, levels: Sequence[int]) -> Backbone:
+    backbone = as_backbone(model, levels)
+    if len(backbone.strides) != len(levels):
+        raise KdetError(
+            f"The backbone has outputs of strides {list(backbone.strides)}, but levels is "
+            f"{levels}. Give one output a level, or set levels and anchor_sizes."
+        )
+    return backbone

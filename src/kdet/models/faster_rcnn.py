@@ -5,8 +5,7 @@ from typing import NamedTuple
 import keras
 from keras import ops
 
-from kdet.layers.backbones.backbone import IMAGENET_MEAN
-from kdet.layers.backbones.catalogue import make_backbone
+from kdet.layers.backbones.backbone import IMAGENET_MEAN, Backbone
 from kdet.layers.box_head import BoxHead, BoxPredictor
 from kdet.layers.conv_norm import feature_shape
 from kdet.layers.pyramid import FeaturePyramid
@@ -42,30 +41,34 @@ class FasterRCNN(Detector):
     Args:
         classes: The class names.
         num_classes: Their number, where they have no names.
+        backbone: A name, a Keras model with feature outputs, or a `KerasBackbone`.
         seed: Fixes sampling and augmentation. By default `keras.utils.set_random_seed` does.
         **settings: Any field of `kdet.models.settings`, and Keras' `name` and `dtype`.
     """
 
     loss_names = ("rpn_class_loss", "rpn_box_loss", "class_loss", "box_loss")
 
-    def _create_layers(self) -> None:
+    def _create_layers(self, backbone: Backbone) -> None:
         plan = self.settings.architecture
         channels, head_epsilon = (
             plan.pyramid_channels,
             plan.norm_epsilon if plan.head_norm else None,
         )
         anchors_per_cell = len(plan.sizes_by_level[0]) * len(plan.anchor_ratios)
-        self.backbone = make_backbone(plan.backbone, plan.levels, plan.norm_epsilon)
+        self.backbone = backbone
         self.pyramid = FeaturePyramid(self.backbone.strides, channels, head_epsilon)
         self.rpn = RPNHead(channels, anchors_per_cell, plan.rpn_convs)
         self.box_head = BoxHead(channels, plan.head_convs, plan.head_units, head_epsilon)
-        self.box_predictor = BoxPredictor(1 + self.num_classes)
 
         self.backbone.build(feature_shape(3))
         self.pyramid.build([feature_shape(c) for c in self.backbone.channels])
         self.rpn.build([feature_shape(channels)])
         self.box_head.build((None, plan.roi_size, plan.roi_size, channels))
-        self.box_predictor.build((None, plan.head_units[-1]))
+
+    def _make_class_layers(self, columns: int) -> list[keras.Layer]:
+        predictor = BoxPredictor(columns)
+        predictor.build((None, self.settings.architecture.head_units[-1]))
+        return [predictor]
 
     def _first_stage(self, batch: Tensors, limits: Limits, training: bool) -> FirstStage:
         images, present = _fill_padding(batch["images"], batch["image_sizes"]), _present(batch)

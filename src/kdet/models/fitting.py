@@ -12,6 +12,7 @@ from kdet.data.dataset import Dataset
 from kdet.data.feeds import Batch, Feed, split_arrays
 from kdet.errors import KdetError
 from kdet.keras_internals import take_restored_epoch
+from kdet.models.class_change import classes_to_fit, set_classes
 from kdet.models.compiling import inner_optimizer, prepare_optimizer
 from kdet.models.looping import Logs, RunningMeans, callback_list, feed_for, step_count, with_keys
 from kdet.models.optimizer import ScheduledAdamW, schedule
@@ -56,9 +57,14 @@ def fit(
         )
     epochs, initial_epoch = checked("epochs", epochs, 1), checked("initial_epoch", initial_epoch, 0)
     validation_epochs = _validation_epochs(validation_freq, epochs)
-    if isinstance(x, Dataset):
-        x = model.class_list.relabel(x)
     held_out = None if validation_data is None else _unpack(validation_data)
+    if isinstance(x, Dataset):
+        classes = classes_to_fit(model, x)
+        # Validation data that does not fit must fail while the model is still whole.
+        if held_out and isinstance(held_out[0], Dataset):
+            held_out = (classes.relabel(held_out[0]), *held_out[1:])
+        set_classes(model, classes, "To keep them, use load_dataset(..., classes=model.classes).")
+        x = classes.relabel(x)
     if held_out is None and validation_split:
         (x, y, sample_weight), held_out = split_arrays(x, y, sample_weight, validation_split)
     options = {"sample_weight": sample_weight, "shuffle": shuffle, "augment": augment}

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from kdet.weights.sources import TIMM
+
 
 @dataclass(frozen=True)
 class Preset:
@@ -12,11 +14,26 @@ class Preset:
     weights: str
     settings: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def is_coco(self) -> bool:
+        """Whether the weights are a whole detector's, trained on COCO, or only a backbone's."""
+        return self.weights.startswith(_TORCHVISION)
+
+
+_TORCHVISION = "https://download.pytorch.org/models/"
+_FINE_TUNING = {"learning_rate": 1e-4, "epochs": 8}
+_MOBILENET = {
+    **_FINE_TUNING,
+    "backbone": "mobilenet_v3_large",
+    "levels": (4, 5),
+    "anchor_sizes": ((32, 64, 128, 256, 512),) * 3,
+    "proposal_threshold": 0.05,
+}
 
 PRESETS = {
     "resnet18_lite": Preset(
         "ResNet-18 with a narrow pyramid on small images; trains on a CPU",
-        "timm/resnet18.a1_in1k",
+        TIMM["resnet18"],
         {
             "backbone": "resnet18",
             "levels": (3, 4, 5),
@@ -35,6 +52,43 @@ PRESETS = {
         },
     ),
     "resnet50_fpn": Preset(
-        "The standard Faster R-CNN: ResNet-50 with a feature pyramid", "timm/resnet50.a1_in1k"
+        "The standard Faster R-CNN: ResNet-50 with a feature pyramid", TIMM["resnet50"]
+    ),
+    "resnet101_fpn": Preset(
+        "ResNet-101 with a feature pyramid", TIMM["resnet101"], {"backbone": "resnet101"}
+    ),
+    "resnext101_fpn": Preset(
+        "ResNeXt-101 32x8d with a feature pyramid", TIMM["resnext101"], {"backbone": "resnext101"}
+    ),
+    "resnet50_dilated": Preset(
+        "ResNet-50 whose atrous last stage gives one map of stride 16",
+        TIMM["resnet50_dilated"],
+        {
+            "backbone": "resnet50_dilated",
+            "levels": (5,),
+            "anchor_sizes": ((32, 64, 128), (256, 384, 512)),
+            "train_candidates": 6000,
+            "candidates": 3000,
+        },
+    ),
+    "resnet50_fpn_coco": Preset(
+        "ResNet-50 with a feature pyramid, trained on COCO",
+        _TORCHVISION + "fasterrcnn_resnet50_fpn_coco-258fb6c6.pth",
+        {**_FINE_TUNING, "norm_epsilon": 0.0},
+    ),
+    "resnet50_fpn_v2_coco": Preset(
+        "ResNet-50 with heavier heads, trained on COCO; the most accurate",
+        _TORCHVISION + "fasterrcnn_resnet50_fpn_v2_coco-dd69338a.pth",
+        {**_FINE_TUNING, "head_norm": True, "rpn_convs": 2, "head_convs": 4, "head_units": (1024,)},
+    ),
+    "mobilenet_v3_large_fpn_coco": Preset(
+        "MobileNetV3-Large, trained on COCO",
+        _TORCHVISION + "fasterrcnn_mobilenet_v3_large_fpn-fb6a3cc7.pth",
+        _MOBILENET,
+    ),
+    "mobilenet_v3_large_320_fpn_coco": Preset(
+        "MobileNetV3-Large on small images, trained on COCO; the fastest",
+        _TORCHVISION + "fasterrcnn_mobilenet_v3_large_320_fpn-907ea3f9.pth",
+        {**_MOBILENET, "min_size": 320, "max_size": 640, "candidates": 150, "proposals": 150},
     ),
 }

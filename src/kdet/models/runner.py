@@ -34,6 +34,7 @@ class Runner:
         trainable = tuple(id(variable) for variable in model.trainable_weights)
         state = (
             model.settings,
+            (model.class_list.count, model.class_list.hidden),
             model.jit_compile,
             model.run_eagerly,
             id(model.optimizer),

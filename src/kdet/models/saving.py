@@ -1,5 +1,7 @@
 """What a `.keras` file says about a model, and writing one safely."""
 
+import json
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -9,6 +11,10 @@ import keras
 from kdet.errors import KdetError
 from kdet.files import PathLike, atomic_path
 from kdet.keras_internals import walk_layers
+from kdet.models.compiling import inner_optimizer
+from kdet.models.settings import OWN
+from kdet.weights.diagnosis import identify
+from kdet.weights.keras_files import reading, weighted_layers
 
 if TYPE_CHECKING:
     from kdet.models.detector import Detector
@@ -21,30 +27,74 @@ FORMAT_VERSION = 1
 
 def model_config(model: "Detector") -> dict[str, Any]:
     """All settings are spelled out, so a file does not change when a default or a preset does."""
-    return {
+    config = {
         "format_version": FORMAT_VERSION,
         "name": model.name,
         "dtype": model.dtype_policy.name,
-        "classes": model.classes,
-        "num_classes": model.num_classes,
         "seed": model.seed,
         "frozen": [path for path, layer in walk_layers(model) if not layer.trainable],
+        **model.class_list.config(),
         **model.settings.flat(),
     }
+    if config["backbone"] == OWN:
+        config["backbone"] = keras.saving.serialize_keras_object(model.backbone)
+    return config
 
 
 def model_from_config(cls: type[Model], config: dict[str, Any]) -> Model:
-    config = dict(config)
-    version, frozen = config.pop("format_version"), set(config.pop("frozen"))
-    if version > FORMAT_VERSION:
-        raise KdetError(
-            f"This model was saved by a newer kdet (format {version}; this one reads up to "
-            f"{FORMAT_VERSION}). Upgrade kdet."
-        )
-    model = cls(**keras.saving.deserialize_keras_object(config))
+    check_version(config, "This model")
+    config = keras.saving.deserialize_keras_object(dict(config))
+    frozen = set(config.pop("frozen"))
+    del config["format_version"]
+    model = cls(**config)
     for path, layer in walk_layers(model):
         layer.trainable = path not in frozen
     return model
+
+
+def manifest(model: "Detector") -> dict[str, Any]:
+    """What `load_weights` has to know about a file, which may have no config."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "layers": list(weighted_layers({layer.name: layer for layer in model.layers})),
+        "optimizer": optimizer_kind(model),
+        **model.class_list.config(),
+    }
+
+
+def optimizer_kind(model: "Detector") -> str:
+    return "auto" if model.compile_choices.automatic else type(inner_optimizer(model)).__name__
+
+
+def check_version(config: dict[str, Any], origin: str) -> None:
+    if config["format_version"] > FORMAT_VERSION:
+        raise KdetError(
+            f"{origin} was saved by a newer kdet (format {config['format_version']}; this one "
+            f"reads up to {FORMAT_VERSION}). Upgrade kdet."
+        )
+
+
+def read_config(file: PathLike) -> dict[str, Any]:
+    """The model's config in a `.keras` file, after checking that the file is whole."""
+    path = Path(file)
+    if identify(path) != "keras":
+        raise KdetError(
+            f"{path} holds only weights, not a model. Make the model from the preset that it was "
+            "trained as, then call load_weights()."
+        )
+    with reading(path), zipfile.ZipFile(path) as archive:
+        saved = json.loads(archive.read("config.json"))
+        if "format_version" not in saved["config"]:
+            raise KdetError(f"{path} holds a {saved['class_name']}, not a kdet model.")
+        check_version(saved["config"], str(path))
+    return {name: _plain(value) for name, value in saved["config"].items()}
+
+
+def _plain(value: Any) -> Any:
+    """Undo Keras' way of writing a tuple in JSON."""
+    if isinstance(value, dict) and value.get("class_name") == "__tuple__":
+        return tuple(_plain(item) for item in value["config"]["value"])
+    return value
 
 
 def write(
@@ -54,11 +104,12 @@ def write(
     overwrite: bool,
     options: dict[str, Any],
 ) -> None:
-    """Run one of Keras' writers, atomically where that is one local file."""
+    """Run one of Keras' writers, atomically where the file is local."""
     if not str(path).endswith(suffix):
         raise KdetError(f"Can't save as {path}: the name must end in {suffix}.")
-    is_one_file = options.get("zipped") is not False and not options.get("max_shard_size")
-    if "://" in str(path) or not is_one_file:
+    if options.get("zipped") is False or options.get("max_shard_size"):
+        raise KdetError("kdet saves a model as one file. Leave out zipped= and max_shard_size=.")
+    if "://" in str(path):
         writer(path, overwrite=overwrite, **options)
     elif not overwrite and Path(path).expanduser().exists():
         raise KdetError(f"{path} exists. Choose another name, or pass overwrite=True.")

@@ -11,6 +11,8 @@ from kdet.data.resize import ResizeRule
 from kdet.errors import KdetError
 
 COCO_DETECTIONS = 100
+# The `backbone` setting of a model that was given a backbone rather than a name.
+OWN = "own"
 
 
 @dataclass(frozen=True)

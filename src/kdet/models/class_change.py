@@ -1,0 +1,102 @@
+"""The one way that a model's classes change."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import keras
+
+from kdet.data.class_names import near_misses, quote
+from kdet.data.dataset import Dataset
+from kdet.errors import KdetError
+from kdet.keras_internals import replace_layer
+from kdet.models.classes import ClassList
+from kdet.models.compiling import dtype_policy, refit_optimizer
+from kdet.notices import notify
+from kdet.weights.class_rows import copy_columns
+
+if TYPE_CHECKING:
+    from kdet.models.detector import Detector
+
+Layers = Mapping[str, keras.Layer]
+
+
+def fresh_class_layers(model: "Detector", classes: ClassList) -> Layers:
+    """New output layers for `classes`, by name, that are not part of the model."""
+    with dtype_policy(model.dtype_policy):
+        return {layer.name: layer for layer in model._make_class_layers(classes.columns)}
+
+
+def set_classes(model: "Detector", wanted: ClassList, advice: str = "") -> None:
+    """Change the model's own output layers."""
+    if not wanted.is_same_as(model.class_list):
+        own = {layer.name: layer for layer in model.layers}
+        take_classes(model, wanted, model.class_list, own, advice)
+
+
+def take_classes(
+    model: "Detector", wanted: ClassList, known: ClassList, layers: Layers, advice: str = ""
+) -> None:
+    """Give the model the `wanted` classes, with what `layers` have learnt about `known` ones."""
+    sources = known.find(wanted)
+    kept = {source for source in sources if source is not None}
+    # Dropping a softmax column raises the other scores, so hidden ones go only with visible ones.
+    wanted = replace(wanted, hidden=known.hidden if len(kept) == known.count else 0)
+    columns = [0, *(None if source is None else source + 1 for source in sources)]
+    columns += range(1 + known.count, 1 + known.count + wanted.hidden)
+
+    fresh = fresh_class_layers(model, wanted)
+    for name, layer in fresh.items():
+        copy_columns(layers[name], layer, columns)
+    before, has_room = model.trainable_weights, wanted.columns == model.class_list.columns
+    if has_room:
+        for name, layer in fresh.items():
+            getattr(model, name).set_weights(layer.get_weights())
+    else:
+        for name, layer in fresh.items():
+            layer.trainable = getattr(model, name).trainable
+            replace_layer(model, name, layer)
+    model.class_list = wanted
+    if not has_room or columns != list(range(known.columns)):
+        refit_optimizer(model, before, list(fresh))
+    if not len(kept) == known.count == wanted.count:
+        notify(_describe(known, wanted, sources, advice))
+
+
+def classes_to_fit(model: "Detector", dataset: Dataset) -> ClassList:
+    """The classes that the model should have in order to train on `dataset`."""
+    own, wanted = model.class_list, ClassList.of(dataset.classes, None)
+    if own.names is None:
+        return wanted
+    if set(own.names) == set(dataset.classes):
+        return own
+    if pairs := _near_misses(own, wanted):
+        raise KdetError(
+            f"The data has {pairs}, and classes are matched by name. Spell them as the model does, "
+            "or call model.set_classes(dataset.classes) to learn them anew."
+        )
+    return wanted
+
+
+def _near_misses(known: ClassList, wanted: ClassList) -> str:
+    old = known.names or ()
+    new = [name for name in wanted.names or () if name not in old]
+    return ", ".join(f"{a!r} for the model's {b!r}" for a, b in near_misses(new, old))
+
+
+def _describe(known: ClassList, wanted: ClassList, sources: list[int | None], advice: str) -> str:
+    if known.names is None or wanted.names is None:
+        return (
+            f"Went from {known.count} to {wanted.count} classes. With no names to match, kept the "
+            f"background, added {wanted.count} and dropped {known.count}."
+        )
+    groups = {
+        "kept": [known.names[source] for source in sources if source is not None],
+        "added": [name for name in wanted.names if name not in known.names],
+        "dropped": [name for name in known.names if name not in wanted.names],
+    }
+    parts = [f"{verb} {len(n)} ({quote(n)})" if n else f"{verb} none" for verb, n in groups.items()]
+    line = f"Classes changed: {', '.join(parts)}."
+    if pairs := _near_misses(known, wanted):
+        line += f" Names must match exactly, and these don't: {pairs}."
+    return f"{line} {advice}" if advice and groups["dropped"] else line

@@ -1,0 +1,133 @@
+"""Reads the weights in a `.keras` or `.weights.h5` file without assigning them.
+
+Keras' own loader assigns as it goes, so a mismatch half-way leaves a model half-loaded.
+"""
+
+import io
+import json
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+import keras
+import numpy as np
+
+from kdet.errors import KdetError
+from kdet.keras_internals import walk_layers
+
+Arrays = dict[str, np.ndarray]
+
+_ADVICE = "It holds another architecture; from_preset(file) or load_model(file) builds that one."
+
+
+class SavedWeights(NamedTuple):
+    """What a file holds."""
+
+    manifest: dict[str, Any]
+    layers: dict[str, Arrays]  # by path, in the model's order
+    optimizer: Arrays
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn what the zip, JSON and HDF5 libraries raise for a damaged file into advice."""
+    try:
+        yield
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError, zipfile.BadZipFile) as error:
+        cause = str(error).strip().splitlines()[0][:200] if str(error).strip() else repr(error)
+        raise KdetError(
+            f"Can't read {path} ({cause}). If it is damaged, save or copy it again."
+        ) from error
+
+
+def write_manifest(store: Any, manifest: dict[str, Any]) -> None:
+    """Keep `manifest` among a model's own variables, which both kinds of file have."""
+    store["manifest"] = np.frombuffer(json.dumps(manifest).encode(), "uint8")
+
+
+def weighted_layers(layers: Mapping[str, keras.Layer]) -> dict[str, keras.Layer]:
+    """Those of the named layers, and of all inside them, that have variables of their own."""
+    found = {}
+    for name, top in layers.items():
+        for path, layer in [(name, top), *walk_layers(top, f"{name}/")]:
+            if _own_variables(layer):
+                found[path] = layer
+    return found
+
+
+def read(path: Path) -> SavedWeights:
+    with reading(path):
+        source: Any = path
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                source = io.BytesIO(archive.read("model.weights.h5"))
+        with h5py.File(source, "r") as file:
+            if "vars/manifest" not in file:
+                raise KdetError(f"{path} holds the weights of a Keras model that is not kdet's.")
+            manifest = json.loads(file["vars/manifest"][()].tobytes())
+            layers = dict(_layer_groups(file, ""))
+            return SavedWeights(
+                manifest,
+                {name: _arrays(layers[name]) for name in manifest["layers"]},
+                _arrays(file["optimizer/vars"]) if "optimizer/vars" in file else {},
+            )
+
+
+def match(
+    saved: Mapping[str, Arrays], layers: Mapping[str, keras.Layer], origin: str
+) -> list[tuple[keras.Layer, Arrays]]:
+    """Each layer with its saved arrays, or an error that names the first that does not fit."""
+    if saved.keys() != layers.keys() and len(saved) == len(layers):
+        # A user's own backbone may have generated names, which differ each time it is made.
+        saved = dict(zip(layers, saved.values(), strict=True))
+    for path, layer in layers.items():
+        needed = _shapes(_own_variables(layer))
+        if path not in saved:
+            raise KdetError(f"{origin} has no layer {path}, which needs {needed}. {_ADVICE}")
+        if _shapes(saved[path]) != needed:
+            raise KdetError(
+                f"Layer {path} has weights of shapes {_shapes(saved[path])} in {origin}, but "
+                f"{needed} in the model. {_ADVICE}"
+            )
+    for path in saved:
+        if path not in layers:
+            raise KdetError(f"{origin} has a layer {path}, which the model lacks. {_ADVICE}")
+    return [(layer, saved[path]) for path, layer in layers.items()]
+
+
+def fits(saved: Arrays, optimizer: keras.Optimizer) -> bool:
+    return _shapes(saved) == [list(variable.shape) for variable in optimizer.variables]
+
+
+def _own_variables(layer: keras.Layer) -> dict[str, Any]:
+    store: dict[str, Any] = {}
+    layer.save_own_variables(store)
+    return store
+
+
+def _shapes(arrays: Mapping[str, Any]) -> list[list[int]]:
+    return [list(arrays[key].shape) for key in sorted(arrays, key=lambda key: (len(key), key))]
+
+
+def _arrays(group: h5py.Group) -> Arrays:
+    def value(dataset: h5py.Dataset) -> np.ndarray:
+        array = np.asarray(dataset)
+        return array.view("bfloat16") if dataset.attrs.get("dtype") == "bfloat16" else array
+
+    return {key: value(dataset) for key, dataset in group.items()}
+
+
+def _layer_groups(group: h5py.Group, prefix: str) -> Iterator[tuple[str, h5py.Group]]:
+    """Keras files layers by attribute and class, and notes each one's name beside its variables."""
+    for key, child in group.items():
+        if key == "vars" or not isinstance(child, h5py.Group):
+            continue
+        inner = prefix
+        if "vars" in child and "name" in child["vars"].attrs:
+            path = prefix + child["vars"].attrs["name"]
+            yield path, child["vars"]
+            inner = f"{path}/"
+        yield from _layer_groups(child, inner)

@@ -1,0 +1,87 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import kdet
+from kdet.weights.coco import COCO_IDS
+
+pytestmark = pytest.mark.peer
+
+# torchvision counts BatchNorm's weights only in v2, where they are not frozen.
+PARAMETERS = {
+    "resnet50_fpn_coco": 41_755_286,
+    "resnet50_fpn_v2_coco": 43_712_278,
+    "mobilenet_v3_large_fpn_coco": 19_386_354,
+    "mobilenet_v3_large_320_fpn_coco": 19_386_354,
+}
+SMALL = "mobilenet_v3_large_320_fpn_coco"
+
+
+@pytest.fixture(scope="module")
+def photos(real_data):
+    names = ["2007_000027.jpg", "2007_000032.jpg"]
+    return [
+        *(real_data / "voc100/images" / n for n in names),
+        real_data / "coco24/val2017/000000006818.jpg",
+    ]
+
+
+@pytest.fixture(scope="module")
+def folder(peer, photos, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("torchvision")
+    peer(Path(__file__).parent / "scripts/detectors.py", folder, *photos)
+    yield folder
+    shutil.rmtree(folder)
+
+
+def assert_same_detections(found, expected, ids):
+    for number, ours in enumerate(found):
+        boxes, labels, scores = (expected[f"{n}{number}"] for n in ("boxes", "labels", "scores"))
+        assert len(ours) == len(scores) >= 50
+        # Scores that are equal to rounding may swap places, so pair the detections up.
+        distance = np.abs(ours.boxes[:, None] - boxes[None]).max(-1)
+        distance[np.take(ids, ours.labels)[:, None] != labels[None]] = np.inf
+        partner = distance.argmin(1)
+        print(f"{distance.min(1).max():.5f} px, {np.abs(ours.scores - scores[partner]).max():.6f}")
+        assert len(set(partner)) == len(ours) and distance.min(1).max() < 0.1
+        np.testing.assert_allclose(ours.scores, scores[partner], atol=1e-3)
+
+
+@pytest.mark.parametrize("preset", PARAMETERS)
+def test_a_coco_preset_equals_torchvision(folder, photos, preset):
+    first, *others = sorted(folder.glob(f"{preset}-*.pth"))
+    model = kdet.FasterRCNN.from_preset(preset, weights=first, canvas="exact")
+    assert model.num_classes == 80 and model.classes[16] == "dog"
+    counted = ("kernel", "bias", "gamma", "beta") if "v2" in preset else ("kernel", "bias")
+    assert sum(np.prod(w.shape) for w in model.weights if w.name in counted) == PARAMETERS[preset]
+    assert_same_detections(model.detect(photos), np.load(folder / f"{preset}.npz"), COCO_IDS)
+
+    weights = model.get_weights()
+    assert len(others) == 3
+    for file in others:
+        model.set_weights([np.zeros_like(w) for w in weights])
+        model.load_weights(file)
+        assert all(np.array_equal(a, b) for a, b in zip(model.get_weights(), weights, strict=True))
+
+
+def test_a_users_fine_tuned_state_dict(folder, photos):
+    model = kdet.FasterRCNN.from_preset(
+        SMALL, classes=list("abc"), pretrained=False, canvas="exact"
+    )
+    model.load_weights(folder / "fine_tuned.safetensors")
+    assert_same_detections(model.detect(photos), np.load(folder / "fine_tuned.npz"), [1, 2, 3])
+
+
+def test_a_coco_class_is_still_found_among_new_ones(folder, photos):
+    file = folder / f"{SMALL}-current-zip.pth"
+    (before,) = kdet.FasterRCNN.from_preset(SMALL, weights=file).detect(photos[0])
+    model = kdet.FasterRCNN.from_preset(SMALL, weights=file, classes=["forklift", before.names[0]])
+    (after,) = model.detect(photos[0])
+    assert np.abs(after.boxes[after.labels == 1] - before.boxes[0]).max(1).min() < 0.01
+
+
+def test_another_architecture_is_named(folder):
+    with pytest.raises(kdet.KdetError, match=r"has no backbone\.body.*another architecture"):
+        kdet.FasterRCNN.from_preset(SMALL, weights=folder / "resnet50_fpn_coco-current-zip.pth")
