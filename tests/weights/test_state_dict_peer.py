@@ -12,7 +12,7 @@ pytestmark = pytest.mark.peer
 @pytest.fixture(scope="module")
 def written(peer, tmp_path_factory):
     folder = tmp_path_factory.mktemp("torch")
-    peer(Path(__file__).parents[1] / "peer/scripts/write_pth_samples.py", folder, "--script")
+    peer(Path(__file__).parents[1] / "peer/scripts/write_pth_samples.py", folder, "--programs")
     return folder
 
 

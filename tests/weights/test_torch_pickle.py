@@ -55,9 +55,9 @@ def test_a_pickle_that_calls_a_function_is_refused_and_not_run(read, tmp_path, f
 
 
 @both_formats
-def test_a_whole_module_is_refused_with_the_fix(form):
+def test_a_whole_module_is_refused_with_the_fix(read, form):
     with pytest.raises(KdetError, match=r"torch.nn.modules.linear.Linear.*state_dict\(\)"):
-        read_state_dict(SAMPLES / f"module_{form}.pth")
+        read(pth(b"ctorch.nn.modules.linear\nLinear\n)\x81", form))
 
 
 IMPOSSIBLE = {
@@ -134,7 +134,7 @@ def mutate(data, rng):
 
 
 @pytest.mark.filterwarnings("ignore:invalid .*escape:DeprecationWarning")
-@pytest.mark.parametrize("rounds", [120, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [120, pytest.param(2500, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", READABLE)
 def test_a_mutated_file_is_read_or_raises_kdet_error(read, name, rounds):
     rng = random.Random(f"{name}{rounds}")

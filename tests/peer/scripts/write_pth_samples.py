@@ -64,13 +64,20 @@ def main(folder):
         torch.save(state, folder / f"tensors_{name}.pth", **options)
         torch.save(checkpoint, folder / f"checkpoint_{name}.pth", **options)
         torch.save(checkpoint, folder / f"checkpoint_{name}4.pth", pickle_protocol=4, **options)
-        torch.save(torch.nn.Linear(1, 1), folder / f"module_{name}.pth", **options)
     separate = {name: tensor.detach().contiguous().clone() for name, tensor in state.items()}
     save_file(separate, folder / "tensors.safetensors", metadata={"format": "pt"})
-    if "--script" in sys.argv:  # Not among the samples, since it records source paths.
-        warnings.simplefilter("ignore")
-        torch.jit.script(torch.nn.Linear(1, 1)).save(folder / "script.pt")
+
+
+def write_programs(folder):
+    """Not among the samples, since these record torch's source code and its paths."""
+    warnings.simplefilter("ignore")
+    module = torch.nn.Linear(1, 1)
+    torch.save(module, folder / "module_zip.pth")
+    torch.save(module, folder / "module_older.pth", _use_new_zipfile_serialization=False)
+    torch.jit.script(module).save(folder / "script.pt")
 
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]))
+    if "--programs" in sys.argv:
+        write_programs(Path(sys.argv[1]))
