@@ -40,6 +40,8 @@ def test_version_is_the_installed_one(kdet):
 def test_presets(kdet):
     listing = kdet("presets", "--json").json
     assert {"resnet18_lite", "resnet50_fpn"} <= set(listing)
+    assert listing["resnet50_fpn_v2_coco"]["trained_on"] == "COCO"
+    assert listing["resnet101_fpn"]["trained_on"] == "ImageNet"
     table = kdet("presets").out
     assert all(name in table for name in listing)
 
@@ -53,10 +55,10 @@ def test_a_mistake_is_one_line_with_the_users_text_intact(kdet, data):
 
 
 def test_ctrl_c_is_quiet(kdet, monkeypatch):
-    def interrupt(path):
+    def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("kdet.cli.evaluate.find_model", interrupt)
+    monkeypatch.setattr("kdet.cli.evaluate.find_trained", interrupt)
     outcome = kdet("evaluate", "run", "data")
     assert (outcome.status, outcome.out, outcome.err.strip()) == (130, "", "")
 

@@ -10,8 +10,10 @@ from tests.cli.sets import CLASSES
 
 def test_a_run_holds_the_model_and_its_history(trained):
     run, outcome = trained
-    assert sorted(path.name for path in run.iterdir()) == ["history.json", "model.keras"]
+    names = sorted(path.name for path in run.glob("[!.]*"))
+    assert names == ["checkpoints", "history.json", "model.keras"]
     history = json.loads((run / "history.json").read_text())
+    assert history.pop("format_version") == 1
     assert outcome.json == {"model": str(run / "model.keras"), **history}
     assert [record["epoch"] for record in history["epochs"]] == [1, 2]
     assert history["best"]["val_mAP"] == max(record["val_mAP"] for record in history["epochs"])
@@ -36,6 +38,9 @@ def test_a_run_is_never_overwritten(name, kdet, data, tmp_path):
     [
         (["--preset", "resnet18"], 1, "resnet18_lite"),
         (["--preset", __file__, "--no-pretrained"], 1, "would discard"),
+        (["--weights", __file__, "--no-pretrained"], 1, "would discard"),
+        (["--weights", __file__, "--preset", __file__], 1, "has its own"),
+        (["--weights", "missing.pth"], 1, "missing.pth does not exist"),
         (["--min-size", 400, "--max-size", 300], 1, "above --max-size"),
         (["--val", "missing"], 1, "missing"),
         (["--val-images", "."], 1, "Give --val too"),
@@ -64,30 +69,32 @@ class Spy:
 
     def fit(self, dataset, *, callbacks, epochs, augment, **_):
         self.epochs, self.augment = epochs, augment
+        history = callbacks[-1].history
         for epoch in range(epochs):
             if epoch == self.interrupt_at:
                 raise KeyboardInterrupt
-            for callback in callbacks:
-                callback.set_model(self)
-                callback.on_epoch_end(epoch, {"val_mAP": 0.5, "val_mAP50": 0.75})
-
-    def save(self, path):
-        path.write_text("model")
+            record = {"epoch": epoch + 1, "val_mAP": 0.5, "val_mAP50": 0.75}
+            history["epochs"].append(record)
+            history["best"] = record
 
 
 @pytest.fixture
 def spy(monkeypatch):
     spy = Spy()
     monkeypatch.setitem(vars(package), "FasterRCNN", spy)
+    checkpoints = SimpleNamespace(history={"best": {}, "epochs": []})
+    monkeypatch.setattr("kdet.runs.checkpoints.Checkpoints", lambda *_, **__: checkpoints)
     return spy
 
 
-@pytest.mark.parametrize(("gpu", "preset"), [(False, "resnet18_lite"), (True, "resnet50_fpn")])
+@pytest.mark.parametrize(
+    ("gpu", "preset"), [(False, "resnet18_lite"), (True, "resnet50_fpn_v2_coco")]
+)
 def test_the_device_chooses_the_preset(gpu, preset, spy, kdet, data, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("kdet.cli.train.has_gpu", lambda: gpu)
     outcome = kdet("train", data, "--out", tmp_path)
     assert (spy.preset, spy.epochs, spy.augment) == (preset, 3, "auto")
-    assert spy.options == {"classes": CLASSES, "pretrained": True, "seed": 0}
+    assert spy.options == {"classes": CLASSES, "pretrained": True, "seed": 0, "weights": None}
     assert f"the preset is {preset}" in caplog.text
     assert "Best epoch: 3 of 3, with val_mAP 0.500 and val_mAP50 0.750" in outcome.out
 
@@ -100,11 +107,22 @@ def test_flags_reach_the_model(spy, kdet, data, tmp_path):
         "classes": CLASSES,
         "pretrained": False,
         "seed": 0,
+        "weights": None,
         "batch_size": 5,
         "learning_rate": 0.25,
         "min_size": 64,
         "max_size": 96,
     }
+
+
+def test_a_run_stopped_before_its_first_checkpoint_keeps_its_options(spy, kdet, data, tmp_path):
+    spy.interrupt_at = 0
+    flags = ["--preset", "resnet50_fpn_coco", "--weights", data, "--epochs", 5, "--min-size", 64]
+    assert kdet("train", data, "--out", tmp_path / "new", "--resume", *flags).status == 130
+    spy.interrupt_at = spy.options = None
+    assert kdet("train", data, "--out", tmp_path / "new", "--resume").status == 0
+    assert (spy.preset, spy.epochs) == ("resnet50_fpn_coco", 5)
+    assert (spy.options["weights"], spy.options["min_size"]) == (str(data), 64)
 
 
 def test_ctrl_c_says_what_was_kept(spy, kdet, data, tmp_path, caplog):

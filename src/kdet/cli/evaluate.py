@@ -4,9 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
-import kdet
 from kdet.cli import options
-from kdet.cli.folders import find_model
+from kdet.cli.model_source import find_trained
 from kdet.cli.output import report
 from kdet.cli.runtime import quiet_tensorflow
 
@@ -20,18 +19,24 @@ def evaluate(
     batch_size: options.BatchSize = None,
     data_format: options.Format = None,
     images: options.Images = None,
+    weights: options.Weights = None,
     as_json: options.Json = False,
 ) -> None:
     """Print the twelve COCO figures and the AP of each class."""
     from kdet.cli.splits import Source, load_for_evaluation
 
-    file = find_model(run_or_file)
+    trained = find_trained(run_or_file, weights)
     dataset, split = load_for_evaluation(Source(data, data_format, images), split)
     with quiet_tensorflow():
         from kdet.cli.progress import show_progress
 
-        model = kdet.load_model(file)
+        model = trained.load()
         with show_progress("Evaluating") as progress:
             scores = model.score(dataset, batch_size=batch_size, callbacks=[progress])
-    about = {"model": str(file), "data": str(data), "split": split, "images": len(dataset)}
+    about = {
+        "model": str(trained.source),
+        "data": str(data),
+        "split": split,
+        "images": len(dataset),
+    }
     report(str(scores), about | scores.to_dict(), as_json=as_json)

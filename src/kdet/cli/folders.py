@@ -4,9 +4,7 @@ import tempfile
 from pathlib import Path
 
 from kdet.errors import KdetError
-
-MODEL_FILE = "model.keras"
-HISTORY_FILE = "history.json"
+from kdet.runs.folder import MODEL_FILE
 
 
 def find_model(run_or_file: Path) -> Path:
@@ -20,7 +18,9 @@ def find_model(run_or_file: Path) -> Path:
             )
         return path / MODEL_FILE
     if not path.exists():
-        raise KdetError(f"{path} does not exist. Give a run folder or a .keras file.")
+        raise KdetError(
+            f"{path} does not exist. Give a run folder, a .keras file or a COCO preset."
+        )
     return path
 
 
@@ -35,13 +35,3 @@ def check_writable(folder: Path) -> None:
         raise KdetError(
             f"Can't write to {folder}: {error.strerror or error}. Give --out a writable folder."
         ) from error
-
-
-def check_no_run(folder: Path) -> None:
-    """Refuse a folder that holds a run."""
-    for name in (MODEL_FILE, HISTORY_FILE):
-        if (folder / name).exists():
-            raise KdetError(
-                f"{folder} already holds a run ({name}), and kdet never overwrites one. "
-                "Give --out a new folder, or delete that one."
-            )

@@ -9,7 +9,11 @@ Data = Annotated[
     Path, typer.Argument(metavar="DATA", help="A data set: Pascal VOC, COCO JSON or YOLO.")
 ]
 Model = Annotated[
-    Path, typer.Argument(metavar="RUN_OR_FILE", help="A run folder or a .keras file.")
+    Path, typer.Argument(metavar="MODEL", help="A run folder, a .keras file or a COCO preset.")
+]
+Weights = Annotated[
+    Path | None,
+    typer.Option(metavar="PATH", help="A local file or folder in place of the preset's download."),
 ]
 Format = Annotated[
     str | None, typer.Option("--format", help="The data's format, if it isn't detected.")

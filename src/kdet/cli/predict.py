@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
-import kdet
 from kdet.cli import options
-from kdet.cli.folders import check_writable, find_model
+from kdet.cli.folders import check_writable
+from kdet.cli.model_source import find_trained
 from kdet.cli.output import counted, report, to_json
 from kdet.cli.pictures import DRAWN_SCORE, write_pictures
 from kdet.cli.runtime import quiet_tensorflow
@@ -42,13 +42,14 @@ def predict(
         ),
     ] = None,
     batch_size: options.BatchSize = None,
+    weights: options.Weights = None,
     as_json: options.Json = False,
 ) -> None:
     """Detect objects in images, and write pictures and detections.json."""
     from kdet.inference.inputs import as_samples
 
     out = out.expanduser()
-    file = find_model(run_or_file)
+    trained = find_trained(run_or_file, weights)
     check_writable(out)
     samples = [sample for path in images for sample in as_samples(path.expanduser())]
     _check_inputs(samples, out)
@@ -58,7 +59,7 @@ def predict(
     with quiet_tensorflow():
         from kdet.cli.progress import show_progress
 
-        model = kdet.load_model(file)
+        model = trained.load()
         with show_progress("Detecting") as progress:
             results = model.detect(
                 samples, score_threshold=listed, batch_size=batch_size, callbacks=[progress]

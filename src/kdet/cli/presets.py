@@ -3,6 +3,7 @@
 from rich.table import Table
 
 from kdet.cli import options
+from kdet.cli.model_source import coco_presets
 from kdet.cli.output import console, to_json
 
 
@@ -10,17 +11,27 @@ def presets(as_json: options.Json = False) -> None:
     """List the models that --preset takes."""
     from kdet.models.presets import PRESETS
 
-    if as_json:
-        listing = {
-            name: {"description": preset.description, "weights": preset.weights}
-            for name, preset in PRESETS.items()
+    trained = coco_presets()
+    listing = {
+        name: {
+            "description": preset.description,
+            "trained_on": "COCO" if name in trained else "ImageNet",
+            "weights": preset.weights,
         }
+        for name, preset in PRESETS.items()
+    }
+    if as_json:
         print(to_json(listing), end="")
         return
     table = Table(box=None, pad_edge=False)
     table.add_column("Preset", no_wrap=True)
-    table.add_column("Starts from", overflow="fold")
+    table.add_column("Weights", no_wrap=True)
     table.add_column("Description")
-    for name, preset in PRESETS.items():
-        table.add_row(name, preset.weights, preset.description)
+    for name in sorted(listing, key=lambda name: name not in trained):
+        table.add_row(name, listing[name]["trained_on"], listing[name]["description"])
     console().print(table)
+    console().print(
+        "\nCOCO presets detect 80 classes as they are, in `kdet predict` and `kdet evaluate`.\n"
+        "ImageNet presets have only a trained backbone. --json shows each download.",
+        soft_wrap=True,
+    )

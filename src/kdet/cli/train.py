@@ -8,19 +8,23 @@ import typer
 from typer import Option
 
 import kdet
-from kdet.cli import options
-from kdet.cli.folders import MODEL_FILE, check_no_run, check_writable, find_model
+from kdet.cli import options, resuming
+from kdet.cli.folders import check_writable
+from kdet.cli.model_source import check_start, preset_or_path
 from kdet.cli.output import counted, figure, report
+from kdet.cli.resuming import Settings
 from kdet.cli.runtime import has_gpu, quiet_tensorflow
 from kdet.errors import KdetError
 from kdet.notices import notify
+from kdet.runs.folder import RunFolder, history_of
+from kdet.runs.state import State
 
 if TYPE_CHECKING:
     from kdet.data.dataset import Dataset
-    from kdet.models.faster_rcnn import FasterRCNN
+    from kdet.models.detector import Detector
 
 CPU_PRESET = "resnet18_lite"
-GPU_PRESET = "resnet50_fpn"
+GPU_PRESET = "resnet50_fpn_v2_coco"
 
 
 def _positive(value: float | None) -> float | None:
@@ -31,11 +35,15 @@ def _positive(value: float | None) -> float | None:
 
 def train(
     data: options.Data,
-    out: Annotated[Path, Option(metavar="RUN", help="A new folder for the model and history.")],
+    out: Annotated[Path, Option(metavar="RUN", help="For the model, checkpoints and history.")],
+    resume: Annotated[
+        bool, Option("--resume", help="Continue the run in RUN, with its own options.")
+    ] = False,
     preset: Annotated[
         str | None,
         Option(help=f"A preset or a .keras file. Default: {CPU_PRESET}, or {GPU_PRESET} on a GPU."),
     ] = None,
+    weights: options.Weights = None,
     epochs: Annotated[
         int | None, Option(min=1, help="Passes over the data. Default: the preset's.")
     ] = None,
@@ -50,8 +58,9 @@ def train(
         int | None, Option(min=1, help="Keep each image's long side within this.")
     ] = None,
     seed: Annotated[
-        int, Option(min=0, max=2**31 - 1, help="Fixes weights, order and held-out images.")
-    ] = 0,
+        int | None,
+        Option(min=0, max=2**31 - 1, help="Fixes weights, order and held-out images. Default: 0."),
+    ] = None,
     data_format: options.Format = None,
     images: options.Images = None,
     val: Annotated[
@@ -66,65 +75,104 @@ def train(
     no_augment: Annotated[bool, Option("--no-augment", help="No flips or scale jitter.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Train a detector, and keep its best epoch as RUN/model.keras."""
-    from kdet.cli.splits import Source, load_for_training
-
-    out = out.expanduser()
-    check_writable(out)
-    check_no_run(out)
+    """Train a detector, checkpoint each epoch, and keep the best as RUN/model.keras."""
+    overrides = _given(
+        batch_size=batch_size, learning_rate=learning_rate, min_size=min_size, max_size=max_size
+    )
+    given = _given(
+        data=data,
+        format=data_format,
+        images=images,
+        val=val,
+        val_images=val_images,
+        preset=None if preset is None else preset_or_path(preset),
+        weights=weights,
+        overrides=overrides,
+        epochs=epochs,
+        seed=seed,
+        pretrained=False if no_pretrained else None,
+        augment=False if no_augment else None,
+    )
     if min_size and max_size and min_size > max_size:
         raise KdetError(f"--min-size {min_size} is above --max-size {max_size}. Swap them.")
-    if val_images and not val:
-        raise KdetError("--val-images names the images of --val. Give --val too.")
-    preset = None if preset is None else _check_preset(preset, pretrained=not no_pretrained)
-    val_source = None if val is None else Source(val, data_format, val_images or images)
-    training, validation = load_for_training(
-        Source(data, data_format, images), val_source, seed=seed
-    )
-    flags = {
-        "batch_size": batch_size,
-        "learning_rate": learning_rate,
-        "min_size": min_size,
-        "max_size": max_size,
-    }
-    overrides = {name: value for name, value in flags.items() if value is not None}
-
-    with quiet_tensorflow():
-        preset = preset or _default_preset()
-        model = _build(preset, training.classes, seed, pretrained=not no_pretrained, **overrides)
-        settings = {
-            "kdet": kdet.__version__,
-            "data": str(data),
-            "val": None if val is None else str(val),
-            "preset": preset,
-            "overrides": overrides,
-            "classes": list(training.classes),
-            "epochs": epochs or model.settings.recipe.epochs,
-            "seed": seed,
-            "pretrained": not no_pretrained,
-            "augment": not no_augment,
-        }
-        history = _fit(model, training, validation, out, settings)
-    file = out / MODEL_FILE
+    folder = RunFolder(out)
+    check_writable(folder.path)
+    try:
+        history = _run(folder, given, resume=resume)
+    finally:
+        folder.unlock()
+    file = folder.model_file
     report(_summary(history, file), {"model": str(file), **history}, as_json=as_json)
 
 
-def _check_preset(preset: str, *, pretrained: bool) -> str:
-    """A preset's name, or the path of an existing model file."""
-    from kdet.models.presets import PRESETS
+def _given(**flags: Any) -> Settings:
+    """The flags that were given, with paths in full, so that they hold from any directory."""
+    return {
+        name: str(value.expanduser().absolute()) if isinstance(value, Path) else value
+        for name, value in flags.items()
+        if value is not None
+    }
 
-    if preset in PRESETS:
-        return preset
-    if not preset or not Path(preset).expanduser().exists():
+
+def _run(folder: RunFolder, given: Settings, *, resume: bool) -> dict[str, Any]:
+    """Start or continue the run, and return its history."""
+    state, settings = _open(folder, given, resume=resume)
+    training, validation = _load_data(settings)
+    description = resuming.describe_data(training, validation)
+    settings = {"kdet": kdet.__version__} | settings | description
+    if state is None:
+        folder.lock()
+        folder.begin(settings)
+    else:
+        resuming.check_data(folder.path, state, description)
+        if state.epoch >= settings["epochs"]:
+            state = folder.recover(state)
+            notify(
+                f"The run in {folder.path} is finished at epoch {state.epoch}. "
+                "A higher --epochs extends it."
+            )
+            return history_of(state)
+    with quiet_tensorflow():
+        if state is None:
+            settings["preset"] = settings["preset"] or _default_preset()
+            model = _build(settings)
+            settings["epochs"] = settings["epochs"] or model.settings.recipe.epochs
+        else:
+            model = kdet.load_model(folder.checkpoint(state.epoch))
+        return _fit(model, training, validation, folder, settings)
+
+
+def _open(folder: RunFolder, given: Settings, *, resume: bool) -> tuple[State | None, Settings]:
+    """The checkpoint to continue from, if there is one, and the settings to go on with."""
+    if folder.path.is_dir():  # a new folder is made only once the data has loaded
+        folder.lock()
+    if not resume and folder.holds_run():
         raise KdetError(
-            f"--preset {preset} is neither a preset nor a file. "
-            f"Give one of {', '.join(PRESETS)}, or a .keras file."
+            f"{folder.path} already holds a run, and kdet never overwrites one. "
+            "Add --resume to continue it, or give --out a new folder."
         )
-    if not pretrained:
-        raise KdetError(
-            f"--no-pretrained would discard the weights in {preset}. Leave out one of the two."
-        )
-    return str(find_model(Path(preset)))
+    state = folder.newest()
+    if state is not None:
+        resuming.check_flags(folder.path, state, given)
+        return state, resuming.merged(state.settings, given)
+    settings = resuming.merged(folder.settings() if resume else {}, given)
+    check_start(settings["preset"], settings["weights"], pretrained=settings["pretrained"])
+    return None, settings
+
+
+def _load_data(settings: Settings) -> tuple["Dataset", "Dataset"]:
+    from kdet.cli.splits import Source, load_for_training
+
+    images, val, val_images = (
+        settings[name] and Path(settings[name]) for name in ("images", "val", "val_images")
+    )
+    if val_images and not val:
+        raise KdetError("--val-images names the images of --val. Give --val too.")
+    return load_for_training(
+        Source(Path(settings["data"]), settings["format"], images),
+        Source(val, settings["format"], val_images or images) if val else None,
+        seed=settings["seed"],
+    )
 
 
 def _default_preset() -> str:
@@ -133,30 +181,31 @@ def _default_preset() -> str:
     return preset
 
 
-def _build(preset: str, classes: list[str], seed: int, **overrides: Any) -> "FasterRCNN":
+def _build(settings: Settings) -> "Detector":
     import keras
 
-    keras.utils.set_random_seed(seed)
-    # Given outright, since a .keras file would otherwise bring its own.
-    return kdet.FasterRCNN.from_preset(preset, classes=classes, seed=seed, **overrides)
+    keras.utils.set_random_seed(settings["seed"])
+    # The seed is given outright, since a .keras file would otherwise bring its own.
+    arguments = {name: settings[name] for name in ("classes", "seed", "pretrained", "weights")}
+    return kdet.FasterRCNN.from_preset(settings["preset"], **arguments, **settings["overrides"])
 
 
 def _fit(
-    model: "FasterRCNN",
+    model: "Detector",
     training: "Dataset",
     validation: "Dataset",
-    out: Path,
-    settings: dict[str, Any],
+    folder: RunFolder,
+    settings: Settings,
 ) -> dict[str, Any]:
     """Train while keeping the run folder up to date, and return the history."""
     from kdet.cli.progress import show_progress
-    from kdet.cli.recorder import RunRecorder
+    from kdet.runs.checkpoints import Checkpoints
 
     notify(
         f"Training on {counted(len(training), 'image')} for "
         f"{counted(settings['epochs'], 'epoch')}, validating on {len(validation):,}."
     )
-    recorder = RunRecorder(out, settings)
+    checkpoints = Checkpoints(folder.path, resume=True, settings=settings)
     try:
         with show_progress("Starting") as progress:
             model.fit(
@@ -164,14 +213,15 @@ def _fit(
                 validation_data=validation,
                 epochs=settings["epochs"],
                 augment="auto" if settings["augment"] else None,
-                callbacks=[progress, recorder],
+                callbacks=[progress, checkpoints],
                 verbose=0,
             )
-    except (KeyboardInterrupt, KdetError):
-        if recorder.best:
-            notify(f"Stopped. {out / MODEL_FILE} holds epoch {recorder.best['epoch']}.")
+    except (KeyboardInterrupt, KdetError) as error:
+        if best := checkpoints.history["best"]:
+            advice = "" if isinstance(error, KdetError) else " --resume continues the run."
+            notify(f"Stopped. {folder.model_file} holds epoch {best['epoch']}.{advice}")
         raise
-    return recorder.history
+    return checkpoints.history
 
 
 def _summary(history: dict[str, Any], file: Path) -> str:

@@ -1,0 +1,82 @@
+"""The settings that `kdet train` records, and how `--resume` takes them up again."""
+
+import hashlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kdet.errors import KdetError
+from kdet.runs.differences import differences, listing
+from kdet.runs.state import State
+
+if TYPE_CHECKING:
+    from kdet.data.dataset import Dataset
+
+Settings = dict[str, Any]
+
+DEFAULTS: Settings = {
+    "data": None,
+    "format": None,
+    "images": None,
+    "val": None,
+    "val_images": None,
+    "preset": None,
+    "weights": None,
+    "overrides": {},
+    "epochs": None,
+    "seed": 0,
+    "pretrained": True,
+    "augment": True,
+}
+# The others may change: data is known by its content, wherever it lies, and epochs may be added.
+_FIXED = ("preset", "weights", "seed", "pretrained", "augment")
+
+
+def merged(saved: Settings, given: Settings) -> Settings:
+    """The defaults, under the run's own settings, under the flags."""
+    overrides = saved.get("overrides", {}) | given["overrides"]
+    return DEFAULTS | saved | given | {"overrides": overrides}
+
+
+def check_flags(out: Path, state: State, given: Settings) -> None:
+    """Refuse flags that contradict the run."""
+    if not state.settings.keys() >= {*DEFAULTS, "training data"}:
+        raise KdetError(
+            f"{out} was not started by `kdet train`. Resume it where it was started, with "
+            f"Checkpoints(resume=True). {_new_run(out)}"
+        )
+    flags = {name: given[name] for name in _FIXED if name in given} | given["overrides"]
+    if found := differences(flags, state.started_as | state.settings):
+        raise KdetError(
+            f"{out} holds another run: {listing(found)}. To resume it, leave those options out. "
+            f"{_new_run(out)}"
+        )
+
+
+def describe_data(training: "Dataset", validation: "Dataset") -> Settings:
+    return {
+        "classes": list(training.classes),
+        "training data": _fingerprint(training),
+        "validation data": _fingerprint(validation),
+    }
+
+
+def check_data(out: Path, state: State, description: Settings) -> None:
+    """Refuse data other than the run's."""
+    if found := differences(description, state.settings):
+        raise KdetError(
+            f"{out} holds a run on other data: {listing(found)}. To resume it, give the data "
+            f"that was at {state.settings['data']}. {_new_run(out)}"
+        )
+
+
+def _new_run(out: Path) -> str:
+    return f"For a new run give --out a new folder; --preset {out} starts from this one's weights."
+
+
+def _fingerprint(dataset: "Dataset") -> str:
+    """Covers the images' names and order, and their boxes. It is part of the folder's format."""
+    total = hashlib.sha256()
+    for sample in dataset:
+        total.update(sample.id.encode(errors="backslashreplace"))
+        total.update(sample.boxes.astype("<f4").tobytes() + sample.labels.astype("<i4").tobytes())
+    return f"{len(dataset)} images (annotations {total.hexdigest()[:8]})"
