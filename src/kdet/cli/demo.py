@@ -16,7 +16,7 @@ from kdet.notices import notify
 PRESET = "resnet18_lite"
 TRAIN_IMAGES = 240
 TEST_IMAGES = 40
-EPOCHS = 5
+EPOCHS = 4
 SIZE = (192, 256)  # height, width
 PICTURES = 8
 SEED = 0

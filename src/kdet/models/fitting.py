@@ -79,7 +79,10 @@ def fit(
     hooks = callback_list(model, callbacks, verbose, add_history=True, epochs=epochs, steps=steps)
     model.stop_training = False
     logs: Logs = {}
+    seed = model.seed
     hooks.on_train_begin()
+    if model.seed != seed:  # a resumed run brings its own
+        feed = feed_for(model, x, y, batch_size, training=True, seed=model.seed, **options)
     first = take_restored_epoch(model) or initial_epoch
     # Passes are numbered by the steps taken before them, so a second `fit` shuffles and augments
     # anew, and a resumed one does as the original would have.
