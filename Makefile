@@ -3,32 +3,71 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+PEER := .venv-peer
+KAGGLE := .venv-kaggle
+PIP_INSTALL := -m pip install --disable-pip-version-check
 
-.PHONY: help install demo test test-slow lint
+# Kaggle's Python is 3.12: take one from the PATH or from pyenv, if there is one that runs.
+KAGGLE_PYTHON ?= $(shell \
+	for python in python3.12 "$$(pyenv root 2>/dev/null)"/versions/3.12*/bin/python $(PYTHON); do \
+		"$$python" -c '' 2>/dev/null && echo "$$python" && break; \
+	done)
+KAGGLE_PINS := tests/kaggle-requirements.txt
+# What depends most on the versions of Keras, TensorFlow, NumPy, Pillow and Typer.
+KAGGLE_TESTS := tests/ops tests/layers/test_conv_norm.py tests/layers/backbones/test_libraries.py \
+	tests/data/test_images.py tests/data/test_tf_data.py tests/inference tests/plots \
+	tests/cli/test_app.py tests/models/test_prediction.py \
+	tests/models/test_fitting.py::test_callbacks_maximise_val_map \
+	tests/models/test_fitting.py::test_eager_graph_and_xla_take_the_same_step \
+	tests/models/test_saving.py::test_a_file_is_a_preset \
+	tests/models/test_class_change.py::test_only_the_state_that_no_longer_fits_is_reset \
+	tests/models/test_weight_loading.py::test_weights_and_a_fitting_optimizer_come_back
+
+.PHONY: help install demo test test-kaggle test-peer test-slow lint
 
 help:
-	@echo "make demo       train on generated scenes and write pictures"
-	@echo "make test       the quick tests"
-	@echo "make test-slow  training on real data (set KDET_DATA) and other long checks"
-	@echo "make lint       ruff, mypy and the import rules"
-	@echo "make install    only create $(VENV), as each of the above does when needed"
+	@echo "make demo         train on generated scenes and write pictures"
+	@echo "make test         the quick tests"
+	@echo "make test-kaggle  core tests, KerasCV and KerasHub on Kaggle's versions, in $(KAGGLE)"
+	@echo "make test-peer    compare with torchvision and timm, installed in $(PEER) (6 GB)"
+	@echo "make test-slow    training on real data (set KDET_DATA) and other long checks"
+	@echo "make lint         ruff, mypy and the import rules"
+	@echo "make install      only create $(VENV), as the others do when they need it"
 
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("kdet needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
 	$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --disable-pip-version-check --editable ".[dev]"
+	$(BIN)/python $(PIP_INSTALL) --editable ".[dev]"
+	touch $@
+
+$(PEER)/.installed:
+	$(PEER)/bin/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv $(PEER)
+	$(PEER)/bin/python $(PIP_INSTALL) torch==2.14.1 torchvision==0.29.1 timm safetensors pycocotools
+	touch $@
+
+# One resolution of the pins and kdet together: it fails if kdet would upgrade any of them.
+$(KAGGLE)/.installed: pyproject.toml $(KAGGLE_PINS)
+	$(KAGGLE)/bin/python -m pip --version >/dev/null 2>&1 || "$(KAGGLE_PYTHON)" -m venv $(KAGGLE)
+	$(KAGGLE)/bin/python $(PIP_INSTALL) --requirement $(KAGGLE_PINS) --editable ".[cv]" \
+		hypothesis pycocotools pytest
 	touch $@
 
 demo: $(INSTALLED)
 	$(BIN)/kdet demo
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -m "not slow and not peer"
+	$(BIN)/python -m pytest -m "not slow and not peer and not cv"
+
+test-kaggle: $(KAGGLE)/.installed
+	$(KAGGLE)/bin/python -m pytest -m "not slow and not peer" $(KAGGLE_TESTS)
+
+test-peer: $(INSTALLED) $(PEER)/.installed
+	$(BIN)/python -m pytest -m peer
 
 test-slow: $(INSTALLED)
-	$(BIN)/python -m pytest -m "slow and not peer"
+	$(BIN)/python -m pytest -m "slow and not peer and not cv"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from kdet.layers.conv_norm import ConvNorm, feature_shape
 
@@ -24,3 +25,42 @@ def test_equals_keras_own_layers(channels, training, frozen):
     found = layer(x, present=np.array([1, 1, 0], "f4"), training=training)
     np.testing.assert_allclose(found[:2], plain(x[:2], training=training), atol=1e-4)
     np.testing.assert_allclose(layer.norm.get_weights(), norm.get_weights(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.parametrize(
+    ("groups", "stride", "dilation"), [(16, 1, 1), (2, 2, 1), (32, 2, 1), (1, 1, 2)]
+)
+def test_groups_and_dilation_at_open_shapes(groups, stride, dilation, jit_compile):
+    """The oracle is a plain kernel that is zero between the groups and between the taps."""
+    layer = ConvNorm(32, 3, stride=stride, dilation=dilation, groups=groups, name="conv")
+    layer.build(feature_shape(32))
+    x = np.random.default_rng(0).normal(size=(2, 6, 8, 32)).astype("f4")
+    plain = np.zeros((2 * dilation + 1, 2 * dilation + 1, 32, 32), "f4")
+    spans = [slice(g * 32 // groups, (g + 1) * 32 // groups) for g in range(groups)]
+    for span in spans:
+        plain[::dilation, ::dilation, span, span] = layer.conv.kernel.numpy()[..., span]
+
+    def with_gradients(function, kernel, x):
+        with tf.GradientTape() as tape:
+            tape.watch([x, kernel])
+            y = function(x)
+            loss = tf.reduce_mean(tf.square(y))
+        return y, *tape.gradient(loss, [x, kernel])
+
+    @tf.function(input_signature=[tf.TensorSpec(feature_shape(32))], jit_compile=jit_compile)
+    def ours(x):
+        return with_gradients(layer, layer.conv.kernel.value, x)
+
+    kernel, margins = tf.constant(plain), [(0, 0), *[(dilation, dilation)] * 2, (0, 0)]
+    y, by_x, by_kernel = with_gradients(
+        lambda x: tf.nn.conv2d(x, kernel, stride, margins), kernel, tf.constant(x)
+    )
+    by_kernel = np.concatenate([by_kernel[::dilation, ::dilation, s, s] for s in spans], axis=3)
+    for found, expected in zip(ours(x), (y, by_x, by_kernel), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_batch_without_variance_trains_at_epsilon_zero():
+    layer = ConvNorm(2, 1, norm_epsilon=0.0, name="conv")
+    np.testing.assert_array_equal(layer(np.zeros((1, 2, 2, 3), "f4"), training=True), 0)

@@ -142,11 +142,27 @@ def _trace(
     # A classifier's top often needs one size, and by then all the maps are found.
     with suppress(ValueError, TypeError, RuntimeError):
         clone = keras.models.clone_model(
-            graph, input_tensors=images, clone_function=lambda layer: layer, call_function=record
+            graph, input_tensors=images, clone_function=_loadable, call_function=record
         )
         found |= clone.output if isinstance(clone.output, dict) else {}
         current = None
     return images, {n: t for n, t in found.items() if len(getattr(t, "shape", ())) == 4}, current
+
+
+def _loadable(layer: keras.Operation) -> keras.Operation:
+    """`layer`, but with KerasCV's SiLU as a plain activation: Keras won't load its lambda."""
+    if not isinstance(layer, keras.Sequential) or not any(map(_is_silu_lambda, layer.layers)):
+        return layer
+    parts = [
+        keras.layers.Activation("silu", name=part.name) if _is_silu_lambda(part) else part
+        for part in layer.layers
+    ]
+    return keras.Sequential(parts, name=layer.name)
+
+
+def _is_silu_lambda(layer: keras.Layer) -> bool:
+    is_lambda = isinstance(layer, keras.layers.Lambda)
+    return is_lambda and layer.function.__module__.endswith(".csp_darknet_utils")
 
 
 def _grid(size: tuple[int | None, ...]) -> Grid | None:

@@ -41,7 +41,7 @@ _APPLICATIONS = {
     "reduction_conv_1_stem_1": "tf",  # NASNet
 }
 # KerasHub keeps the scaling in each preset, not in the backbone. These families' presets agree.
-_KERAS_HUB = {"ResNetBackbone": "torch", "DenseNetBackbone": "torch"}
+_KERAS_HUB = {"CSPNetBackbone": "torch", "DenseNetBackbone": "torch", "ResNetBackbone": "torch"}
 
 
 def scale(images: Tensor, scaling: Scaling) -> Tensor:
