@@ -1,6 +1,7 @@
 """Every use of Keras' private API, so that a new Keras can break only this file."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import keras
@@ -56,3 +57,27 @@ def replace_layer(parent: keras.Layer, attribute: str, layer: keras.Layer) -> No
     """Put `layer` in the place of another; a built layer otherwise refuses new sub-layers."""
     parent._tracker.replace_tracked_value("layers", getattr(parent, attribute), layer)
     setattr(parent, attribute, layer)
+
+
+@contextmanager
+def gradients_already_summed(optimizer: keras.Optimizer) -> Iterator[None]:
+    """Keep a TensorFlow optimizer from summing over the replicas a second time."""
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    # Replicas are traced in threads that take turns, so each leaves what it found.
+    found = vars(inner).get("_all_reduce_sum_gradients")
+    vars(inner)["_all_reduce_sum_gradients"] = lambda pairs: pairs
+    try:
+        yield
+    finally:
+        if found is None:
+            del vars(inner)["_all_reduce_sum_gradients"]
+
+
+def strategy_of(optimizer: keras.Optimizer) -> Any:
+    """The `tf.distribute` strategy in whose scope a TensorFlow optimizer was made."""
+    return optimizer._distribution_strategy
+
+
+def overwrites_averages_on_replicas(optimizer: keras.Optimizer) -> bool:
+    """Whether this Keras can do `ema_overwrite_frequency` under a strategy, as 3.16 can."""
+    return hasattr(optimizer, "_backend_maybe_overwrite_model_variables")

@@ -1,7 +1,7 @@
-import keras
 import pytest
 
 import kdet
+from tests.distribute.blood_cells import ONE_DEVICE, one_epoch
 
 
 def test_the_lite_preset_has_imagenet_weights_and_a_frozen_stem():
@@ -15,7 +15,4 @@ def test_the_lite_preset_has_imagenet_weights_and_a_frozen_stem():
 
 @pytest.mark.slow
 def test_blood_cells(real_data):
-    keras.utils.set_random_seed(0)
-    train, val = (kdet.load_dataset(real_data / "bccd", split) for split in ("train", "val"))
-    model = kdet.FasterRCNN.from_preset("resnet18_lite", classes=train.classes)
-    assert model.fit(train, validation_data=val, epochs=2).history["val_mAP50"][-1] > 0.75
+    assert one_epoch(real_data) == pytest.approx(ONE_DEVICE, abs=0.05)

@@ -14,6 +14,7 @@ from kdet.cli.model_source import check_start, preset_or_path
 from kdet.cli.output import counted, figure, report
 from kdet.cli.resuming import Settings
 from kdet.cli.runtime import has_gpu, quiet_tensorflow
+from kdet.distribute.cluster import read_cluster
 from kdet.errors import KdetError
 from kdet.notices import notify
 from kdet.runs.folder import RunFolder, history_of
@@ -96,9 +97,13 @@ def train(
     if min_size and max_size and min_size > max_size:
         raise KdetError(f"--min-size {min_size} is above --max-size {max_size}. Swap them.")
     folder = RunFolder(out)
+    cluster = read_cluster()
+    if not cluster.is_chief:
+        _assist(folder, given, resume=resume)
+        return
     check_writable(folder.path)
     try:
-        history = _run(folder, given, resume=resume)
+        history = _run(folder, given, resume=resume, alone=cluster.workers == 1)
     finally:
         folder.unlock()
     file = folder.model_file
@@ -114,7 +119,7 @@ def _given(**flags: Any) -> Settings:
     }
 
 
-def _run(folder: RunFolder, given: Settings, *, resume: bool) -> dict[str, Any]:
+def _run(folder: RunFolder, given: Settings, *, resume: bool, alone: bool) -> dict[str, Any]:
     """Start or continue the run, and return its history."""
     state, settings = _open(folder, given, resume=resume)
     training, validation = _load_data(settings)
@@ -125,7 +130,7 @@ def _run(folder: RunFolder, given: Settings, *, resume: bool) -> dict[str, Any]:
         folder.begin(settings)
     else:
         resuming.check_data(folder.path, state, description)
-        if state.epoch >= settings["epochs"]:
+        if alone and state.epoch >= settings["epochs"]:
             state = folder.recover(state)
             notify(
                 f"The run in {folder.path} is finished at epoch {state.epoch}. "
@@ -133,13 +138,29 @@ def _run(folder: RunFolder, given: Settings, *, resume: bool) -> dict[str, Any]:
             )
             return history_of(state)
     with quiet_tensorflow():
-        if state is None:
-            settings["preset"] = settings["preset"] or _default_preset()
-            model = _build(settings)
-            settings["epochs"] = settings["epochs"] or model.settings.recipe.epochs
-        else:
-            model = kdet.load_model(folder.checkpoint(state.epoch))
+        # Workers have to make the same variables in the same order, and only the chief resumes.
+        model = _make_model(settings, folder.checkpoint(state.epoch) if state and alone else None)
         return _fit(model, training, validation, folder, settings)
+
+
+def _assist(folder: RunFolder, given: Settings, *, resume: bool) -> None:
+    """Train as a worker other than the chief, which needs no run folder and writes none."""
+    settings = resuming.merged(folder.settings() if resume else {}, given)
+    training, validation = _load_data(settings)
+    settings |= resuming.describe_data(training, validation)
+    with quiet_tensorflow():
+        _fit(_make_model(settings, None), training, validation, folder, settings)
+
+
+def _make_model(settings: Settings, checkpoint: Path | None) -> "Detector":
+    """The model, on all devices. Fills in the preset and the epochs where they were left open."""
+    with kdet.distribute.auto().scope():
+        if checkpoint is not None:
+            return kdet.load_model(checkpoint)
+        settings["preset"] = settings["preset"] or _default_preset()
+        model = _build(settings)
+    settings["epochs"] = settings["epochs"] or model.settings.recipe.epochs
+    return model
 
 
 def _open(folder: RunFolder, given: Settings, *, resume: bool) -> tuple[State | None, Settings]:

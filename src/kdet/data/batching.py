@@ -104,9 +104,21 @@ class SampleLoader:
             self.max_label = max(self.max_label, int(sample.labels.max(initial=-1)))
         self.slots = slots_for(most_boxes) if with_targets else None
 
-    def load(self, indices: Sequence[int], epoch: int) -> Batch:
-        examples = self._schedule.augmented(map(self._example, indices), epoch)
+    def load(self, indices: Sequence[int], epoch: int, rows: range | None = None) -> Batch:
+        """The batch of these images. Rows outside `rows` are blank: their files are not read."""
+        rows = range(len(indices)) if rows is None else rows
+        own = self._schedule.augmented((self._example(indices[row]) for row in rows), epoch)
+        examples = [
+            own[row - rows.start] if row in rows else self._blank(index)
+            for row, index in enumerate(indices)
+        ]
         return collate(examples, largest([self.canvases[i] for i in indices]), self.slots)
+
+    def _blank(self, index: int) -> Example:
+        size = self._rule.resized(self._samples[index].size)
+        weight = 1.0 if self._weights is None else float(self._weights[index])
+        black = np.broadcast_to(np.float32(0), (*size, 3))
+        return Example(black, size, (0, 0, *size), self.canvases[index], index, weight)
 
     def _example(self, index: int) -> Example:
         sample = self._samples[index]

@@ -2,7 +2,7 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from os import PathLike
@@ -36,6 +36,7 @@ class Feed(ABC):
     steps: int | None = None  # batches an epoch, where known
     is_infinite: bool = False
     max_objects: int | None = None  # most boxes in an image, crowds aside, where known
+    loads_own_rows: bool = False  # whether only this worker's rows of a batch have pixels
 
     @abstractmethod
     def epoch(self, number: int) -> Iterator[Batch]:
@@ -51,6 +52,7 @@ class _Use:
     training: bool
     with_targets: bool
     few_shapes: bool
+    own_rows: Callable[[int], range]
 
 
 def make_feed(
@@ -68,15 +70,17 @@ def make_feed(
     seed: int = 0,
     with_targets: bool = True,
     few_shapes: bool = False,
+    own_rows: Callable[[int], range] = range,
 ) -> Feed:
     """A feed of a Dataset or Samples, which `rule` resizes, or of tensors, which are only padded.
 
     `few_shapes` is for compilers that pay for each shape: it pads training tensors more coarsely.
+    `own_rows` gives the rows of a batch of some size whose image files this worker must read.
     """
     has_samples = holds_samples(x)
     steps = augmentation.resolve(augment, auto=augmentation.DATASET_DEFAULT if has_samples else ())
     schedule = Schedule(batch_size, shuffle, steps, seed)
-    use = _Use(num_classes, box_format, training, with_targets, few_shapes and training)
+    use = _Use(num_classes, box_format, training, with_targets, few_shapes and training, own_rows)
     if has_samples:
         _refuse_beside("a Dataset", y=y)
         return _SampleFeed(x, sample_weight, rule, schedule, use)
@@ -118,6 +122,8 @@ def split_arrays(
 
 
 class _SampleFeed(Feed):
+    loads_own_rows = True
+
     def __init__(
         self, samples: Any, sample_weight: Any, rule: ResizeRule, schedule: Schedule, use: _Use
     ) -> None:
@@ -125,7 +131,7 @@ class _SampleFeed(Feed):
         self._loader = SampleLoader(
             samples, rule, schedule, with_targets=use.with_targets, weights=weights
         )
-        self._schedule = schedule
+        self._schedule, self._own_rows = schedule, use.own_rows
         self._grouping: Grouping = "mostly" if use.training else "always"
         self._fields = {
             name: spec
@@ -146,9 +152,11 @@ class _SampleFeed(Feed):
 
     def epoch(self, number: int) -> Iterator[Batch]:
         plan = self._plan(number)
-        return tf_data.prefetched(
-            lambda step: self._loader.load(plan[step], number), len(plan), self._fields
-        )
+
+        def load(step: int) -> Batch:
+            return self._loader.load(plan[step], number, self._own_rows(len(plan[step])))
+
+        return tf_data.prefetched(load, len(plan), self._fields)
 
 
 class _ArrayFeed(Feed):

@@ -68,7 +68,9 @@ def find_fields(x: Any, y: Any, sample_weight: Any, *, with_targets: bool) -> Ro
             f"The targets must be a dictionary, got {type(y).__name__}. Give {EXPECTED}."
         )
     if not with_targets:
-        return Rows(found["images"], image_sizes=found.get("image_sizes"))
+        return Rows(
+            found["images"], image_sizes=found.get("image_sizes"), sample_weight=sample_weight
+        )
     found.setdefault("labels", found.get("classes"))
     for name in ("boxes", "labels"):
         if found.get(name) is None:

@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from kdet.ops.indexing import Tensor
+from kdet.ops.replicas import replica_sum
 
 Shape = tuple[int | None, ...]
 
@@ -128,12 +129,14 @@ def _affine(norm: keras.Layer, mean: Tensor, variance: Tensor) -> tuple[Tensor, 
 
 
 def _update_statistics(norm: keras.Layer, x: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean and variance of the real entries of `x`, which the moving ones then follow."""
+    """The mean and variance of the real entries on all replicas; the moving ones follow them."""
     present = ops.ones_like(x[:, 0, 0, 0]) if present is None else ops.cast(present, "float32")
-    count = ops.maximum(ops.sum(present), 1.0)
+    count = ops.maximum(replica_sum(ops.sum(present)), 1.0)
 
     def average(values: Tensor) -> Tensor:
-        return ops.sum(ops.mean(values, axis=(1, 2)) * present[:, None], axis=0) / count
+        return (
+            replica_sum(ops.sum(ops.mean(values, axis=(1, 2)) * present[:, None], axis=0)) / count
+        )
 
     mean = average(x)
     variance = average(ops.square(x - ops.stop_gradient(mean)))

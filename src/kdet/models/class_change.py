@@ -1,6 +1,7 @@
 """The one way that a model's classes change."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -22,7 +23,22 @@ Layers = Mapping[str, keras.Layer]
 
 
 def fresh_class_layers(model: "Detector", classes: ClassList) -> Layers:
-    """New output layers for `classes`, by name, that are not part of the model."""
+    """New output layers for `classes`, by name, for the model to take on."""
+    with model.replicas.scope():
+        return _class_layers(model, classes)
+
+
+def scratch_class_layers(model: "Detector", classes: ClassList) -> Layers:
+    """The same, to hold values for a moment, and outside any strategy.
+
+    Under a strategy all workers would have to make them together, and a resuming chief is alone.
+    A scope belongs to its thread, so another thread is the way out of the caller's.
+    """
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(_class_layers, model, classes).result()
+
+
+def _class_layers(model: "Detector", classes: ClassList) -> Layers:
     with dtype_policy(model.dtype_policy):
         return {layer.name: layer for layer in model._make_class_layers(classes.columns)}
 
@@ -45,13 +61,15 @@ def take_classes(
     columns = [0, *(None if source is None else source + 1 for source in sources)]
     columns += range(1 + known.count, 1 + known.count + wanted.hidden)
 
-    fresh = fresh_class_layers(model, wanted)
+    before, has_room = model.trainable_weights, wanted.columns == model.class_list.columns
+    fresh = (scratch_class_layers if has_room else fresh_class_layers)(model, wanted)
     for name, layer in fresh.items():
         copy_columns(layers[name], layer, columns)
-    before, has_room = model.trainable_weights, wanted.columns == model.class_list.columns
     if has_room:
         for name, layer in fresh.items():
             getattr(model, name).set_weights(layer.get_weights())
+            if None in columns:
+                model.replicas.copy_from_chief(getattr(model, name).weights)
     else:
         for name, layer in fresh.items():
             layer.trainable = getattr(model, name).trainable

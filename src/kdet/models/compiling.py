@@ -8,7 +8,12 @@ from typing import TYPE_CHECKING, Any
 import keras
 
 from kdet.errors import KdetError
-from kdet.keras_internals import is_built_for, moving_averages
+from kdet.keras_internals import (
+    is_built_for,
+    moving_averages,
+    overwrites_averages_on_replicas,
+    strategy_of,
+)
 from kdet.models.optimizer import ScheduledAdamW
 from kdet.models.settings import checked
 from kdet.notices import notify
@@ -80,7 +85,45 @@ def make_optimizer(model: "Detector", optimizer: Any) -> keras.Optimizer:
         found = None
     if found is None:
         raise KdetError(f'{optimizer!r} is not an optimizer. Pass "auto" or a Keras optimizer.')
-    return found
+    return found if model.replicas.strategy is None else _for_replicas(model, found)
+
+
+def _for_replicas(model: "Detector", optimizer: keras.Optimizer) -> keras.Optimizer:
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    if inner.gradient_accumulation_steps:
+        raise KdetError(
+            "gradient_accumulation_steps can't be used with replicas, since Keras would have them "
+            "meet inside a condition. Raise batch_size instead; it is shared among the replicas."
+        )
+    if (
+        inner.use_ema
+        and inner.ema_overwrite_frequency
+        and not overwrites_averages_on_replicas(inner)
+    ):
+        raise KdetError(
+            "ema_overwrite_frequency needs Keras 3.16 with replicas. Leave it out: the averages "
+            "still replace the weights when fit() ends."
+        )
+    if strategy_of(inner) is strategy_of(optimizer) is model.replicas.strategy:
+        return optimizer
+    if optimizer.built:
+        raise KdetError("This optimizer holds state outside the model's strategy. Pass a new one.")
+    notify("The optimizer was made outside the strategy's scope, so model.optimizer is a copy.")
+    return type(optimizer).from_config(optimizer.get_config())
+
+
+def workable(model: "Detector", options: dict[str, Any]) -> dict[str, Any]:
+    """The options of `compile`, without those that replicas rule out."""
+    if model.replicas.strategy is None:
+        return options
+    if options.get("jit_compile") is True:
+        notify("jit_compile is off: replicas add up their results mid-step, outside XLA.")
+    return options | {"jit_compile": False}
+
+
+def number(value: Any) -> float:
+    """A scalar variable or tensor as a Python number; `float()` refuses a mirrored variable."""
+    return float(value.numpy() if hasattr(value, "numpy") else value)
 
 
 def inner_optimizer(model: "Detector") -> keras.Optimizer:
@@ -100,11 +143,12 @@ def prepare_optimizer(model: "Detector") -> None:
                 "The optimizer was built for other weights than those that are trainable now. "
                 "Call compile() with a new optimizer."
             )
-        rate = float(inner_optimizer(model).learning_rate)
+        rate = number(inner_optimizer(model).learning_rate)
         model.compile(loss_weights=choices.loss_weights, **choices.options)
         inner_optimizer(model).learning_rate = rate
-    if not model.optimizer.built:
-        model.optimizer.build(variables)
+    with model.replicas.scope():
+        if not model.optimizer.built:
+            model.optimizer.build(variables)
 
 
 def refit_optimizer(model: "Detector", before: list[keras.Variable], reset: list[str]) -> None:
@@ -112,8 +156,9 @@ def refit_optimizer(model: "Detector", before: list[keras.Variable], reset: list
     old = model.optimizer
     if not old.built or not is_built_for(old, before):
         return
-    new = type(old).from_config(old.get_config())
-    new.build(model.trainable_weights)
+    with model.replicas.scope():
+        new = type(old).from_config(old.get_config())
+        new.build(model.trainable_weights)
     for source, target in zip(old.variables, new.variables, strict=True):
         # A slot is named after its weight.
         if source.shape == target.shape and not any(name in target.name for name in reset):
@@ -140,4 +185,5 @@ def compile_from_config(model: "Detector", config: dict[str, Any]) -> None:
         optimizer = keras.saving.deserialize_keras_object(optimizer)
     model.compile(optimizer, loss_weights=config["loss_weights"], **config["options"])
     if config["optimizer_built"]:
-        model.optimizer.build(model.trainable_weights)
+        with model.replicas.scope():
+            model.optimizer.build(model.trainable_weights)

@@ -193,7 +193,9 @@ class Detector(Steps):
                 `auto_scale_loss`.
         """
         choices = compiling.Choices.of(self, optimizer, loss_weights, options)
-        super().compile(compiling.make_optimizer(self, optimizer), **options)
+        with self.replicas.scope():
+            optimizer = compiling.make_optimizer(self, optimizer)
+            super().compile(optimizer, **compiling.workable(self, options))
         self.compile_choices = choices
         self.runner.forget()
 

@@ -13,8 +13,16 @@ from kdet.data.feeds import Batch, Feed, split_arrays
 from kdet.errors import KdetError
 from kdet.keras_internals import take_restored_epoch
 from kdet.models.class_change import classes_to_fit, set_classes
-from kdet.models.compiling import inner_optimizer, prepare_optimizer
-from kdet.models.looping import Logs, RunningMeans, callback_list, feed_for, step_count, with_keys
+from kdet.models.compiling import inner_optimizer, number, prepare_optimizer
+from kdet.models.looping import (
+    Logs,
+    RunningMeans,
+    callback_list,
+    feed_for,
+    numbered,
+    step_count,
+    with_keys,
+)
 from kdet.models.optimizer import ScheduledAdamW, schedule
 from kdet.models.settings import COCO_DETECTIONS, checked
 from kdet.models.validation import Validation
@@ -68,29 +76,27 @@ def fit(
     if held_out is None and validation_split:
         (x, y, sample_weight), held_out = split_arrays(x, y, sample_weight, validation_split)
     options = {"sample_weight": sample_weight, "shuffle": shuffle, "augment": augment}
-    feed = feed_for(model, x, y, batch_size, training=True, seed=model.seed, **options)
+    feed = feed_for(model, x, y, batch_size, training=True, **options)
     steps = step_count(feed, steps_per_epoch, "steps_per_epoch")
     validation = held_out and Validation(model, *held_out, validation_batch_size or batch_size)
     if validation:
         step_count(validation.feed, validation_steps, "validation_steps")
     _make_room(model, max(feed.max_objects or 0, validation.max_objects if validation else 0))
     prepare_optimizer(model)
+    _mention_idle_replicas(model, feed, batch_size or model.settings.recipe.batch_size)
 
     hooks = callback_list(model, callbacks, verbose, add_history=True, epochs=epochs, steps=steps)
     model.stop_training = False
     logs: Logs = {}
-    seed = model.seed
     hooks.on_train_begin()
-    if model.seed != seed:  # a resumed run brings its own
-        feed = feed_for(model, x, y, batch_size, training=True, seed=model.seed, **options)
-    first = take_restored_epoch(model) or initial_epoch
-    # Passes are numbered by the steps taken before them, so a second `fit` shuffles and augments
-    # anew, and a resumed one does as the original would have.
-    stream = _endless(feed, _steps_taken(model)) if steps_per_epoch else None
+    first = _follow_chief(model, take_restored_epoch(model) or initial_epoch)
+    stream = _endless(feed, _pass_number(model)) if steps_per_epoch else None
     for epoch in range(first, epochs):
         hooks.on_epoch_begin(epoch)
-        batches = feed.epoch(_steps_taken(model)) if stream is None else islice(stream, steps)
-        logs, steps = _train_epoch(model, batches, hooks, epoch, epochs, steps)
+        batches = feed.epoch(_pass_number(model)) if stream is None else islice(stream, steps)
+        logs, steps = _train_epoch(
+            model, numbered(model, feed, batches), hooks, epoch, epochs, steps
+        )
         if validation and epoch + 1 in validation_epochs:
             logs |= {f"val_{k}": v for k, v in validation.run(validation_steps, hooks, 0).items()}
         hooks.on_epoch_end(epoch, logs)
@@ -109,6 +115,7 @@ def train_on_batch(model: "Detector", x: Any, y: Any, sample_weight: Any) -> Log
     batch = next(feed_for(model, x, y, WHOLE, sample_weight=sample_weight, training=True).epoch(0))
     prepare_optimizer(model)
     model.runner.refresh()
+    model.seed = int(model.replicas.from_chief(model.seed))
     means = RunningMeans(model.metrics_names)
     _train_step(model, batch, means, schedule(_steps_taken(model), None))
     return means.result()
@@ -116,7 +123,7 @@ def train_on_batch(model: "Detector", x: Any, y: Any, sample_weight: Any) -> Log
 
 def _train_epoch(
     model: "Detector",
-    batches: Iterator[Batch],
+    batches: Iterator[tuple[int, Batch]],
     hooks: keras.callbacks.CallbackList,
     epoch: int,
     epochs: int,
@@ -126,7 +133,7 @@ def _train_epoch(
     prepare_optimizer(model)  # a callback may have unfrozen layers
     model.runner.refresh()
     means, step = RunningMeans(model.metrics_names), -1
-    for step, batch in enumerate(batches):
+    for step, batch in batches:
         hooks.on_train_batch_begin(step)
         share = schedule(epoch * (steps or 0) + step, steps and epochs * steps)
         _train_step(model, batch, means, share)
@@ -150,19 +157,37 @@ def _train_step(model: "Detector", batch: Batch, means: RunningMeans, share: flo
         raise _diverged(model, f"the loss is {loss:.3g}")
 
 
+def _follow_chief(model: "Detector", epoch: int) -> int:
+    """Start all workers from what the chief has, which may come from a run folder only it sees."""
+    replicas = model.replicas
+    if replicas.workers == 1:
+        return epoch
+    replicas.copy_from_chief([*model.variables, *model.optimizer.variables])
+    model.seed, epoch = replicas.from_chief([model.seed, epoch]).tolist()
+    return epoch
+
+
+def _pass_number(model: "Detector") -> int:
+    """What the next pass's shuffle and augmentation follow from.
+
+    It counts the steps so far, so a second `fit` draws anew and a resumed one as the first would.
+    """
+    return model.seed << 32 | _steps_taken(model)
+
+
 def _steps_taken(model: "Detector") -> int:
-    return int(inner_optimizer(model).iterations)
+    return int(number(inner_optimizer(model).iterations))
 
 
 def _skips_overflows(optimizer: keras.Optimizer) -> bool:
     """Loss scaling skips such a step and halves the scale, which can't help below a scale of 1."""
     scales = isinstance(optimizer, keras.optimizers.LossScaleOptimizer)
-    return scales and float(optimizer.dynamic_scale) >= 1
+    return scales and number(optimizer.dynamic_scale) >= 1
 
 
 def _diverged(model: "Detector", sign: str) -> KdetError:
     optimizer = inner_optimizer(model)
-    rate = float(optimizer.learning_rate)
+    rate = number(optimizer.learning_rate)
     advice = f"Lower the learning rate from {rate:.3g} to {rate / 10:.3g} or less"
     if not model.compile_choices.automatic:
         advice += ', or compile with optimizer="auto", which warms up and clips'
@@ -170,6 +195,14 @@ def _diverged(model: "Detector", sign: str) -> KdetError:
         f"Training diverged at step {_steps_taken(model)}: {sign}. {advice}. "
         "Start again from the preset or your last checkpoint, which is untouched."
     )
+
+
+def _mention_idle_replicas(model: "Detector", feed: Feed, batch_size: int) -> None:
+    if feed.loads_own_rows and batch_size < model.replicas.count:
+        notify(
+            f"A batch of {batch_size} leaves some of the {model.replicas.count} replicas idle. "
+            "batch_size counts the images on all of them."
+        )
 
 
 def _make_room(model: "Detector", objects: int) -> None:
@@ -183,8 +216,8 @@ def _make_room(model: "Detector", objects: int) -> None:
 
 def _endless(feed: Feed, first: int) -> Iterator[Batch]:
     """Pass after pass, for epochs of a fixed length."""
-    for number in count(first):
-        yield from feed.epoch(number)
+    for pass_number in count(first):
+        yield from feed.epoch(pass_number)
 
 
 def _unpack(data: Any) -> tuple[Any, Any, Any]:

@@ -5,6 +5,7 @@ tf.data, which turns a clear error into a graph traceback, and they can't collec
 the mAP or split an uneven batch over replicas.
 """
 
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
@@ -36,6 +37,7 @@ def feed_for(model: "Detector", x: Any, y: Any, batch_size: int | None, **option
         box_format=inputs.bounding_box_format,
         batch_size=checked("batch_size", batch_size, 1),
         few_shapes=model.runner.compiles_each_shape,
+        own_rows=model.replicas.own_rows,
         **options,
     )
 
@@ -49,9 +51,24 @@ def step_count(feed: Feed, steps: int | None, argument: str) -> int | None:
     return feed.steps
 
 
-def one_pass(feed: Feed, steps: int | None) -> Iterator[tuple[int, Batch]]:
+def one_pass(model: "Detector", feed: Feed, steps: int | None) -> Iterator[tuple[int, Batch]]:
     """At most `steps` numbered batches."""
-    return enumerate(islice(feed.epoch(0), steps))
+    return numbered(model, feed, islice(feed.epoch(0), steps))
+
+
+def numbered(
+    model: "Detector", feed: Feed, batches: Iterator[Batch]
+) -> Iterator[tuple[int, Batch]]:
+    """`enumerate`, and a check that all workers cut their shards from the same batches."""
+    for step, batch in enumerate(batches):
+        if step == 0 and model.replicas.workers > 1:
+            own = zlib.crc32(batch["indices" if feed.loads_own_rows else "images"].tobytes())
+            if own != model.replicas.from_chief(own):
+                raise KdetError(
+                    "This worker's first batch is not the chief's. Give every worker the same "
+                    "data, unsharded, and a seed to whatever is random in it."
+                )
+        yield step, batch
 
 
 def callback_list(
@@ -60,6 +77,7 @@ def callback_list(
     """The user's callbacks with Keras' progress bar, unless they are such a list already."""
     if isinstance(callbacks, keras.callbacks.CallbackList):
         return callbacks
+    verbose = verbose if model.replicas.is_chief else 0
     return keras.callbacks.CallbackList(
         callbacks, add_progbar=verbose != 0, model=model, verbose=verbose, **params
     )

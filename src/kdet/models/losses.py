@@ -1,8 +1,12 @@
-"""The losses of both stages. Each is a sum over the samples, divided by their number."""
+"""The losses of both stages. Each is a sum over the samples, divided by their number.
+
+Under replicas that is the number on all of them, so the replicas' losses add up to the batch's.
+"""
 
 from keras import ops
 
 from kdet.ops.indexing import Tensor
+from kdet.ops.replicas import replica_sum
 
 _BETA = 1 / 9
 
@@ -44,5 +48,5 @@ def roi_losses(
 
 
 def _averages(weights: Tensor, **losses: Tensor) -> dict[str, Tensor]:
-    count = ops.maximum(ops.sum(ops.cast(weights > 0, "float32")), 1.0)
+    count = ops.maximum(replica_sum(ops.sum(ops.cast(weights > 0, "float32"))), 1.0)
     return {name: ops.sum(values * weights) / count for name, values in losses.items()}

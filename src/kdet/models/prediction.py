@@ -30,8 +30,8 @@ def predict(
     feed = feed_for(model, x, None, batch_size, training=False, with_targets=False)
     box_format, results = model.settings.inputs.bounding_box_format, {}
     for batch, found in _run(model, feed, steps, model.settings.limits, verbose, callbacks):
-        for row, index in enumerate(batch["indices"].tolist()):
-            resized = batch["image_sizes"][row]
+        for row in np.flatnonzero(batch["weights"]).tolist():
+            index, resized = int(batch["indices"][row]), batch["image_sizes"][row]
             size = x[index].size if holds_samples(x) else resized
             image = in_original_pixels(found, row, resized, size)
             boxes = from_xyxy(image["boxes"], box_format, np.asarray(size, "float32"))
@@ -100,7 +100,7 @@ def _run(
     model.runner.refresh()
     model.stop_predicting = False
     hooks.on_predict_begin()
-    for step, batch in one_pass(feed, steps):
+    for step, batch in one_pass(model, feed, steps):
         hooks.on_predict_batch_begin(step)
         found = model.runner.predict(batch, limits)
         yield batch, found

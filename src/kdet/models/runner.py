@@ -1,28 +1,39 @@
 """Runs a model's steps on NumPy batches, tracing each step once."""
 
+import importlib
 from collections.abc import Callable, Hashable
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import keras
-import numpy as np
 
 from kdet.data.feeds import Batch
+from kdet.distribute.devices import explaining_failures
+from kdet.errors import KdetError
 from kdet.models.settings import Limits
 
 
+def backend() -> ModuleType:
+    """The module with `compile_step`, `compiles_each_shape` and `minimise` for Keras' backend."""
+    name = keras.backend.backend()
+    if name not in ("tensorflow", "jax"):
+        raise KdetError(f"kdet does not run on {name}. Set KERAS_BACKEND to tensorflow or jax.")
+    return importlib.import_module(f"kdet.models.{name}_backend")
+
+
 class Runner:
-    """Holds the compiled steps of one model."""
+    """Holds the compiled steps of one model. Its results never include a replica's padding."""
 
     def __init__(self, model: keras.Model) -> None:
-        self._model = model
-        self._functions: dict[Hashable, Callable[..., Any]] = {}
+        self._model, self._backend = model, backend()
+        self._functions: dict[Hashable, Callable[[Batch], Any]] = {}
         self._made_for: Hashable = None
 
     @property
     def compiles_each_shape(self) -> bool:
         """Whether a new shape of batch costs a compilation."""
-        return bool(self._model.jit_compile)
+        return self._backend.compiles_each_shape(self._model)
 
     def forget(self) -> None:
         """Drop the compiled steps."""
@@ -31,60 +42,41 @@ class Runner:
     def refresh(self) -> None:
         """Drop the compiled steps if something that they captured has changed."""
         model = self._model
-        trainable = tuple(id(variable) for variable in model.trainable_weights)
         state = (
             model.settings,
             (model.class_list.count, model.class_list.hidden),
-            model.jit_compile,
-            model.run_eagerly,
-            id(model.optimizer),
-            trainable,
+            (model.jit_compile, model.run_eagerly),
+            model.optimizer,
+            tuple(id(variable) for variable in model.trainable_weights),
         )
         if state != self._made_for:
             self._made_for = state
             self.forget()
 
     def train(self, batch: Batch) -> dict[str, float]:
-        logs = self._run("train", self._model.train_step, batch)
-        return _floats(logs)
+        return _floats(self._run("train", self._model.train_step, batch))
 
     def test(self, batch: Batch) -> tuple[dict[str, float], Batch]:
         logs, found = self._run("test", self._model.test_step, batch)
-        return _floats(logs), found
+        return _floats(logs), _unpadded(found, batch)
 
     def predict(self, batch: Batch, limits: Limits) -> Batch:
         images = {name: batch[name] for name in ("images", "image_sizes")}
         step = self._model.predict_step
         if limits != self._model.settings.limits:
             step = partial(step, limits=limits)
-        return self._run(limits, step, images)
+        return _unpadded(self._run(limits, step, images), batch)
 
     def _run(self, key: Hashable, step: Callable[..., Any], batch: Batch) -> Any:
-        import tensorflow as tf
-
-        if self._model.run_eagerly:
-            outputs = step({name: tf.convert_to_tensor(value) for name, value in batch.items()})
-        else:
-            if key not in self._functions:
-                self._functions[key] = tf.function(
-                    lambda batch: step(batch),
-                    input_signature=[{name: _open_spec(name, v) for name, v in batch.items()}],
-                    jit_compile=bool(self._model.jit_compile),
-                    autograph=False,
-                )
-            outputs = self._functions[key](batch)
-        return tf.nest.map_structure(np.asarray, outputs)
-
-
-def _open_spec(name: str, example: np.ndarray) -> Any:
-    """A signature that fits any batch size, canvas and number of boxes."""
-    import tensorflow as tf
-
-    shape: list[int | None] = [None] * example.ndim
-    if name in ("images", "image_sizes", "boxes"):
-        shape[-1] = example.shape[-1]
-    return tf.TensorSpec(shape, example.dtype)
+        if key not in self._functions:
+            self._functions[key] = self._backend.compile_step(self._model, step)
+        with explaining_failures(batch["images"].shape, self._model.replicas.workers):
+            return self._functions[key](batch)
 
 
 def _floats(logs: Batch) -> dict[str, float]:
     return {name: float(value) for name, value in logs.items()}
+
+
+def _unpadded(found: Batch, batch: Batch) -> Batch:
+    return {name: values[: len(batch["images"])] for name, values in found.items()}

@@ -46,12 +46,13 @@ class Validation:
         model, steps = self._model, step_count(self.feed, steps, "steps")
         hooks = callback_list(model, callbacks, verbose, epochs=1, steps=steps)
         means, results = RunningMeans(model.metrics_names), {}
+        seed = int(model.replicas.from_chief(model.seed))
         model.runner.refresh()
         model.stop_evaluating = False
         hooks.on_test_begin()
-        for step, batch in one_pass(self.feed, steps):
+        for step, batch in one_pass(model, self.feed, steps):
             hooks.on_test_batch_begin(step)
-            losses, found = model.runner.test(with_keys(batch, model.seed, None))
+            losses, found = model.runner.test(with_keys(batch, seed, None))
             means.add(losses, batch)
             for row in np.flatnonzero(batch["weights"]):
                 results[int(batch["indices"][row])] = self._pair(batch, found, int(row))

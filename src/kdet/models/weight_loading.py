@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kdet.models import saving
-from kdet.models.class_change import Layers, fresh_class_layers, take_classes
+from kdet.models.class_change import Layers, scratch_class_layers, take_classes
 from kdet.models.classes import COCO, ClassList
 from kdet.weights import keras_files, torch_layout, torchvision
 from kdet.weights.class_rows import copy_columns
@@ -39,7 +39,7 @@ def load_weights(model: "Detector", path: Path, *, take_its_classes: bool = Fals
 
 def _layers_for(model: "Detector", known: ClassList) -> tuple[Layers, Layers]:
     """The model's layers with stand-ins for those that depend on the classes, and the stand-ins."""
-    class_layers = fresh_class_layers(model, known)
+    class_layers = scratch_class_layers(model, known)
     return {**{layer.name: layer for layer in model.layers}, **class_layers}, class_layers
 
 

@@ -27,6 +27,7 @@ class Checkpoints(keras.callbacks.Callback):
     """Saves each epoch of `fit`, keeps the best as `model.keras`, and continues a stopped run.
 
     Put it last among the callbacks, so that it saves what they change at the end of an epoch.
+    Of several workers, only the chief reads or writes the folder.
 
     Args:
         folder: The run folder. Without `resume`, one that holds a run is refused.
@@ -55,6 +56,8 @@ class Checkpoints(keras.callbacks.Callback):
                 f"Checkpoints needs a kdet model, not a {type(self.model).__name__}. "
                 "Use keras.callbacks.BackupAndRestore."
             )
+        if not self.model.replicas.is_chief:
+            return  # `fit` gives the other workers the chief's state.
         self._folder.lock()
         try:
             self._state = self._open()
@@ -66,6 +69,8 @@ class Checkpoints(keras.callbacks.Callback):
         self._batches = batch + 1
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        if not self.model.replicas.is_chief:
+            return
         if self.model.stop_training and self._batches < (self.params.get("steps") or 0):
             notify(f"Epoch {epoch + 1} was stopped part-way, so it has no checkpoint.")
             return
@@ -101,6 +106,11 @@ class Checkpoints(keras.callbacks.Callback):
     def _restore(self, state: State) -> None:
         model, file = self.model, self._folder.checkpoint(state.epoch)
         if _size(model.trainable_weights) != state.stands_as["trainable parameters"]:
+            if model.replicas.workers > 1:
+                raise KdetError(
+                    f"{file} has other layers frozen than this model. With several workers, freeze "
+                    "the same ones on each before fit()."
+                )
             frozen = set(read_config(file)["frozen"])
             for path, layer in walk_layers(model):
                 layer.trainable = path not in frozen

@@ -1,0 +1,72 @@
+"""Getting the most out of the GPUs, and saying so when a model does not."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+
+from kdet.errors import KdetError
+from kdet.notices import notify
+
+
+def grow_gpu_memory() -> bool:
+    """Have TensorFlow take GPU memory as needed, and tell whether that could be set on all.
+
+    Taking all of it at once leaves cuBLAS and cuDNN none: "failed to create cublas handle".
+    """
+    import tensorflow as tf
+
+    gpus = tf.config.list_physical_devices("GPU")
+    try:
+        for gpu in gpus:
+            # A GPU that the user has split up or limited has no such setting.
+            if not tf.config.get_logical_device_configuration(gpu):
+                tf.config.experimental.set_memory_growth(gpu, True)
+    except RuntimeError:  # TensorFlow has started to use them.
+        return False
+    return True
+
+
+@functools.cache
+def prepare_single_device() -> None:
+    """For a model made without a strategy; once a process."""
+    import tensorflow as tf
+
+    grow_gpu_memory()
+    if (gpus := len(tf.config.list_physical_devices("GPU"))) > 1:
+        notify(
+            f"This model uses 1 of {gpus} GPUs. To use all, make it inside "
+            "`with kdet.distribute.auto().scope():`."
+        )
+
+
+@contextlib.contextmanager
+def explaining_failures(shape: tuple[int, ...], workers: int) -> Iterator[None]:
+    """Turn running out of memory on images of this `shape`, or a lost worker, into advice."""
+    try:
+        yield
+    except Exception as error:
+        if type(error).__name__ == "ResourceExhaustedError" or "RESOURCE_EXHAUSTED" in str(error):
+            raise KdetError(
+                f"Out of memory on {shape[0]} images of {shape[2]}×{shape[1]} pixels. Lower "
+                "batch_size, or the image size (min_size and max_size), or halve the need with "
+                "keras.mixed_precision.set_global_policy('mixed_float16')."
+            ) from error
+        if workers > 1 and isinstance(error, _connection_errors()):
+            raise KdetError(
+                f"Lost contact with another worker ({type(error).__name__}); its own output says "
+                "why. Restart all workers; with --resume or Checkpoints(resume=True) they go on."
+            ) from error
+        raise
+
+
+def _connection_errors() -> tuple[type[Exception], ...]:
+    import tensorflow as tf
+
+    names = ("Unavailable", "Aborted", "Cancelled", "DeadlineExceeded", "FailedPrecondition")
+    return tuple(getattr(tf.errors, f"{name}Error") for name in names)
+
+
+def uses_tensorflow() -> bool:
+    import keras
+
+    return keras.backend.backend() == "tensorflow"

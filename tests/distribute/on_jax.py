@@ -1,0 +1,37 @@
+"""Run by test_jax.py with KERAS_BACKEND=jax, as if TensorFlow were not installed."""
+# ruff: noqa: E402
+
+import sys
+
+sys.modules["tensorflow"] = None
+
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+
+import kdet
+from tests.helpers import rectangle_dataset, rectangles, tiny_model
+
+folder = Path(sys.argv[1])
+with kdet.distribute.auto().scope():
+    model = kdet.load_model(folder / "start.keras")
+results = {"step": model.train_on_batch(*rectangles(4), return_dict=True)}
+model.save(folder / "stepped.keras")
+
+keras.utils.set_random_seed(0)
+model = tiny_model()
+data = rectangle_dataset(12, seed=1)
+history = model.fit(rectangle_dataset(64), validation_data=data, epochs=10, batch_size=4, verbose=0)
+results["mAP50"] = history.history["val_mAP50"][-1]
+results["scores"] = model.detect(data[0].image)[0].scores.tolist()
+model.save(folder / "trained.keras")
+
+model = tiny_model(dtype="mixed_float16")
+before = model.box_predictor.get_weights()[0]
+model.fit(*rectangles(16), verbose=0)
+results["mixed_precision_moved"] = float(
+    np.abs(model.box_predictor.get_weights()[0] - before).max()
+)
+(folder / "results.json").write_text(json.dumps(results))

@@ -1,0 +1,50 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import kdet
+from tests.distribute.blood_cells import ONE_DEVICE
+from tests.distribute.compare import assert_same_training, change_by, sgd_model
+from tests.helpers import rectangle_dataset, rectangles
+
+pytestmark = pytest.mark.slow
+
+
+def on_jax(module, argument):
+    command = [sys.executable, "-m", f"tests.distribute.{module}", argument]
+    environment = os.environ | {"KERAS_BACKEND": "jax"}
+    return subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
+
+
+def test_the_same_model_without_tensorflow(tmp_path):
+    sgd_model().save(tmp_path / "start.keras")
+    on_jax("on_jax", tmp_path)
+    results = json.loads((tmp_path / "results.json").read_text())
+
+    def take_jax_step(model):
+        model.load_weights(tmp_path / "stepped.keras")
+        return results["step"]
+
+    def take_own_step(model):
+        return model.train_on_batch(*rectangles(4), return_dict=True)
+
+    found, expected = (
+        change_by(step, kdet.load_model(tmp_path / "start.keras"))
+        for step in (take_jax_step, take_own_step)
+    )
+    assert_same_training(found, expected)
+    assert results["mAP50"] > 0.9 and 0 < results["mixed_precision_moved"] < 1
+    (here,) = kdet.load_model(tmp_path / "trained.keras").detect(
+        rectangle_dataset(12, seed=1)[0].image
+    )
+    np.testing.assert_allclose(results["scores"], here.scores, atol=1e-4)
+
+
+def test_an_epoch_of_blood_cells(real_data):
+    printed = on_jax("blood_cells", real_data)
+    print(printed)
+    assert tuple(map(float, printed.split())) == pytest.approx(ONE_DEVICE, abs=0.05)

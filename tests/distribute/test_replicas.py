@@ -1,0 +1,194 @@
+import functools
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import kdet
+from kdet.models.looping import feed_for, with_keys
+from tests.distribute.compare import assert_close, assert_same_training, change_by, flat, sgd_model
+from tests.helpers import rectangle_dataset, rectangles, tiny_model
+
+pytestmark = pytest.mark.replicas
+slow = functools.partial(pytest.param, marks=pytest.mark.slow)
+
+
+@pytest.fixture(scope="module")
+def models(mirrored):
+    """Gives the same untrained model on any number of replicas, traced once."""
+
+    @functools.cache
+    def make(replicas):
+        with (mirrored(replicas) if replicas > 1 else tf.distribute.get_strategy()).scope():
+            model = sgd_model()
+            model.optimizer.build(model.trainable_weights)
+        return model, [(v, v.numpy()) for v in [*model.weights, *model.optimizer.variables]]
+
+    def reset(replicas):
+        model, state = make(replicas)
+        for variable, value in state:
+            variable.assign(value)
+        return model
+
+    return reset
+
+
+@pytest.mark.parametrize(
+    ("replicas", "batch_size", "images"), [(3, 16, 16), (3, 4, 5), slow(2, 5, 5), slow(4, 2, 2)]
+)
+def test_a_step_equals_one_devices(models, replicas, batch_size, images):
+    def train(model):
+        return model.fit(rectangle_dataset(images), batch_size=batch_size, verbose=0).history
+
+    assert_same_training(change_by(train, models(replicas)), change_by(train, models(1)))
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_a_users_pipeline_equals_one_devices(models, padded):
+    data, model = tf.data.Dataset.from_tensor_slices(rectangles(5)).batch(4), models(3)
+    fed = kdet.distribute.pad_to_replicas(data, model.distribute_strategy) if padded else data
+    found = change_by(lambda m: m.fit(fed, verbose=0).history, model)
+    assert_same_training(found, change_by(lambda m: m.fit(data, verbose=0).history, models(1)))
+    assert len(model.predict(fed, verbose=0)["boxes"]) == 5
+
+
+@pytest.mark.parametrize(("replicas", "batch_size"), [(3, 16), slow(2, 5), slow(4, 2)])
+def test_scores_and_detections_equal_one_devices(models, replicas, batch_size):
+    single, spread, data = models(1), models(replicas), rectangle_dataset(17, seed=1)
+    single.fit(rectangle_dataset(32), epochs=12, batch_size=4, verbose=0)
+    spread.set_weights(single.get_weights())
+    options = {"batch_size": batch_size, "verbose": 0}
+
+    expected = single.evaluate(data, return_dict=True, **options)
+    assert expected["mAP"] > 0.02
+    assert spread.evaluate(data, return_dict=True, **options) == pytest.approx(expected, rel=1e-4)
+    for ours, theirs in zip(*(m.detect(data, **options) for m in (spread, single)), strict=True):
+        assert ours.id == theirs.id
+        np.testing.assert_allclose(ours.boxes, theirs.boxes, atol=1e-2)
+    ours, theirs = (m.predict(rectangles(17)[0], **options) for m in (spread, single))
+    np.testing.assert_allclose(ours["confidence"], theirs["confidence"], atol=1e-4)
+
+
+@pytest.mark.slow
+def test_changing_classes_loading_and_resuming_outside_the_scope(mirrored, tmp_path):
+    def life(make, folder):
+        """Each stage's weights. The seed gives new classes the same first rows."""
+        model, options = make(), {"batch_size": 4, "verbose": 0}
+        data = rectangle_dataset(4, classes=["red", "blue"])
+        model.fit(rectangle_dataset(4), **options)
+        model.save_weights(folder / "first.weights.h5")
+        keras.utils.set_random_seed(5)
+        model.fit(data.with_classes(["blue", "red", "pink"]), **options)
+        yield flat(model.weights)
+        model.set_classes(data.classes)
+        yield flat(model.weights)
+        model.load_weights(folder / "first.weights.h5")
+        yield flat(model.weights)
+        model.fit(data, callbacks=[kdet.Checkpoints(folder / "run")], **options)
+        resumed = make()
+        resumed.set_classes(data.classes)
+        resume = kdet.Checkpoints(folder / "run", resume=True)
+        assert resumed.fit(data, epochs=2, callbacks=[resume], **options).epoch == [1]
+        yield flat(resumed.weights) - flat(model.weights)
+
+    def on_replicas(strategy=mirrored(3)):  # noqa: B008
+        with strategy.scope():
+            return sgd_model()
+
+    expected = list(life(sgd_model, tmp_path / "one"))
+    for ours, theirs in zip(life(on_replicas, tmp_path / "three"), expected, strict=True):
+        assert_close(ours, theirs)
+
+
+@pytest.mark.slow
+def test_the_automatic_optimizer_and_moving_averages(mirrored):
+    def run():
+        keras.utils.set_random_seed(3)
+        automatic, averaged = tiny_model(), sgd_model(use_ema=True, ema_momentum=0.5)
+
+        def train(model):
+            return model.fit(*rectangles(6), batch_size=3, verbose=0).history
+
+        return change_by(train, automatic), change_by(train, averaged)
+
+    expected = run()
+    with mirrored(2).scope():
+        found = run()
+    assert_same_training(found[1], expected[1])
+    # Adam turns rounding in a gradient near 0 into a whole step.
+    assert_close(found[0][1], expected[0][1], 1e-2)
+
+
+def test_an_inf_on_the_last_replica_skips_the_step_everywhere(mirrored):
+    strategy = mirrored(2)
+    with strategy.scope():
+        model = tiny_model(dtype="mixed_float16")
+        model.backbone.freeze(5)
+        sgd = keras.optimizers.SGD(0.05)
+        model.compile(keras.optimizers.LossScaleOptimizer(sgd, initial_scale=64.0))
+        model.optimizer.build(model.trainable_weights)
+
+    def copies():
+        local = [strategy.experimental_local_results(v.value) for v in model.weights]
+        return np.stack([flat(variables) for variables in zip(*local, strict=True)])
+
+    before = copies()
+    batch = with_keys(next(feed_for(model, *rectangles(2), 2, training=True).epoch(0)), 0, 0)
+    spoilt = batch | {"images": batch["images"] * np.float32([1, 1e30])[:, None, None, None]}
+    assert not np.isfinite(model.runner.train(spoilt)["loss"])
+    np.testing.assert_array_equal(copies(), before)
+    assert model.optimizer.dynamic_scale.numpy() == 32
+
+    assert np.isfinite(model.runner.train(batch)["loss"])
+    first, second = copies()
+    assert (first == second).all() and (first != before[0]).any() and np.isfinite(first).all()
+
+
+def test_what_replicas_rule_out_is_said(mirrored, caplog):
+    outside = tiny_model()
+    with mirrored(2).scope():
+        model = tiny_model()
+        with pytest.raises(kdet.KdetError, match="made outside the scope"):
+            outside.fit(*rectangles(2))
+    model.compile(keras.optimizers.SGD(0.25), jit_compile=True, steps_per_execution=4)
+    assert not model.jit_compile and model.optimizer.learning_rate.numpy() == 0.25
+    for notice in ("jit_compile is off", "steps_per_execution", "is a copy"):
+        assert caplog.text.count(notice) == 1
+    with pytest.raises(kdet.KdetError, match="Raise batch_size instead"):
+        model.compile(keras.optimizers.SGD(gradient_accumulation_steps=2))
+
+
+def test_auto_mirrors_the_devices_that_there_are(mirrored, caplog):
+    assert kdet.distribute.auto().num_replicas_in_sync == 4
+    assert "Using 4 CPU devices" in caplog.text
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_padding_keeps_any_keras_model_exact(mirrored, weighted):
+    rng = np.random.default_rng(0)
+    arrays = rng.normal(size=(33, 4)), rng.normal(size=(33, 1)), rng.uniform(0.5, 2, 33)
+    data = tf.data.Dataset.from_tensor_slices(arrays[: 2 + weighted]).batch(16)
+
+    def run(strategy, pad):
+        with strategy.scope():
+            keras.utils.set_random_seed(0)
+            model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
+            model.compile(keras.optimizers.SGD(0.1), "mse", weighted_metrics=["mae"])
+        first_batch = model.evaluate(pad(data.take(1), strategy), verbose=0)
+        model.fit(pad(data, strategy), verbose=0, shuffle=False)
+        metric = model.evaluate(pad(data, strategy, rescale=False), verbose=0)[1]
+        return [*first_batch, metric, *flat(model.weights)]
+
+    expected = run(tf.distribute.get_strategy(), lambda data, *_, **__: data)
+    np.testing.assert_allclose(
+        run(mirrored(3), kdet.distribute.pad_to_replicas), expected, rtol=1e-4
+    )
+
+
+@pytest.mark.slow
+def test_an_epoch_of_blood_cells_on_three_replicas(mirrored, real_data):
+    from tests.distribute.blood_cells import ONE_DEVICE, one_epoch
+
+    with mirrored(3).scope():
+        assert one_epoch(real_data) == pytest.approx(ONE_DEVICE, abs=0.05)
