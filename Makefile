@@ -6,6 +6,9 @@ INSTALLED := $(VENV)/.installed
 PEER := .venv-peer
 KAGGLE := .venv-kaggle
 PIP_INSTALL := -m pip install --disable-pip-version-check
+# Logical CPUs must be set up before TensorFlow starts, so these tests get their own process.
+REPLICA_TESTS := tests/distribute/test_replicas.py
+ON_REPLICAS := KDET_LOGICAL_CPUS=4 $(BIN)/python -m pytest $(REPLICA_TESTS)
 
 # Kaggle's Python is 3.12: take one from the PATH or from pyenv, if there is one that runs.
 KAGGLE_PYTHON ?= $(shell \
@@ -58,16 +61,19 @@ demo: $(INSTALLED)
 	$(BIN)/kdet demo
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -m "not slow and not peer and not cv"
+	$(BIN)/python -m pytest -m "not slow and not peer and not cv and not replicas"
+	$(ON_REPLICAS) -m "not slow"
 
 test-kaggle: $(KAGGLE)/.installed
 	$(KAGGLE)/bin/python -m pytest -m "not slow and not peer" $(KAGGLE_TESTS)
+	KDET_LOGICAL_CPUS=4 $(KAGGLE)/bin/python -m pytest $(REPLICA_TESTS) -k "3-4-5 or an_inf"
 
 test-peer: $(INSTALLED) $(PEER)/.installed
 	$(BIN)/python -m pytest -m peer
 
 test-slow: $(INSTALLED)
-	$(BIN)/python -m pytest -m "slow and not peer and not cv"
+	$(BIN)/python -m pytest -m "slow and not peer and not cv and not replicas"
+	$(ON_REPLICAS) -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 """Every use of Keras' private API, so that a new Keras can break only this file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -81,3 +81,20 @@ def strategy_of(optimizer: keras.Optimizer) -> Any:
 def overwrites_averages_on_replicas(optimizer: keras.Optimizer) -> bool:
     """Whether this Keras can do `ema_overwrite_frequency` under a strategy, as 3.16 can."""
     return hasattr(optimizer, "_backend_maybe_overwrite_model_variables")
+
+
+def copy_optimizer(
+    optimizer: keras.Optimizer, renamed: Iterable[tuple[keras.Variable, keras.Variable]] = ()
+) -> keras.Optimizer:
+    """An unbuilt copy. Its config lacks `exclude_from_weight_decay`, so that is carried by hand.
+
+    `renamed` pairs each variable that is being replaced with its successor.
+    """
+    copy = type(optimizer).from_config(optimizer.get_config())
+    old, new = (getattr(one, "inner_optimizer", one) for one in (optimizer, copy))
+    if hasattr(old, "_exclude_from_weight_decay"):
+        excluded = old._exclude_from_weight_decay
+        successors = {new._var_key(after) for v, after in renamed if old._var_key(v) in excluded}
+        new._exclude_from_weight_decay = excluded | successors
+        new._exclude_from_weight_decay_pattern = old._exclude_from_weight_decay_pattern
+    return copy

@@ -76,6 +76,15 @@ def test_two_classes_become_146(make, route, tmp_path, caplog):
     np.testing.assert_array_equal(columns(loaded, range(146)), columns(model, range(146)))
 
 
+def test_under_mixed_precision():
+    model = tiny_model(dtype="mixed_float16")
+    model.optimizer.build(model.trainable_weights)
+    model.optimizer.dynamic_scale.assign(64.0)
+    model.set_classes(5)
+    assert model.box_predictor.logits.compute_dtype == "float16"
+    assert float(model.optimizer.dynamic_scale) == 64
+
+
 def test_only_the_state_that_no_longer_fits_is_reset():
     model = tiny_model()
     model.compile(keras.optimizers.SGD(0.01, momentum=0.9, use_ema=True), run_eagerly=True)
@@ -105,8 +114,6 @@ def test_fit_matches_names_in_any_order_and_refuses_near_misses(model, caplog):
     model.fit(rectangle_dataset(2).with_classes(["green", "red"]), epochs=0)
     with pytest.raises(kdet.KdetError, match="'Red' for the model's 'red'"):
         model.fit(rectangle_dataset(2, classes=["Red", "green"]))
-    with pytest.raises(kdet.KdetError, match="None of the data's classes"):
-        model.fit(rectangle_dataset(4, classes=["a", "b"]), validation_data=rectangle_dataset(4))
     assert model.classes == ["red", "green"] and "changed" not in caplog.text
 
 
@@ -137,3 +144,29 @@ def test_hidden_columns_stay_until_a_class_is_dropped():
     np.testing.assert_array_equal(columns(model, range(81, 91)), hidden)
     model.set_classes(["dog", "forklift"])
     assert model.box_predictor.columns == 3
+
+
+@pytest.mark.parametrize("names", [["a", "b"], ["a", "b", "c"]])
+@pytest.mark.parametrize("mistake", [{"batch_size": 0}, {"validation_data": rectangle_dataset(4)}])
+def test_a_refused_fit_leaves_the_model_whole(names, mistake):
+    model = tiny_model()
+    model.optimizer.build(model.trainable_weights)
+    optimizer, weights, learnt = model.optimizer, model.weights, columns(model, [-1, 0, 1])
+    with pytest.raises(kdet.KdetError):
+        model.fit(rectangle_dataset(4, classes=names), **mistake)
+    assert model.classes == ["red", "green"] and model.optimizer is optimizer
+    assert all(a is b for a, b in zip(model.weights, weights, strict=True))
+    np.testing.assert_array_equal(columns(model, [-1, 0, 1]), learnt)
+
+
+def test_exclusions_from_weight_decay_survive():
+    model, optimizer = tiny_model(), keras.optimizers.SGD(1.0, weight_decay=0.5)
+    optimizer.exclude_from_weight_decay([model.box_predictor.logits.kernel], ["gamma"])
+    model.compile(optimizer)
+    optimizer.build(model.trainable_weights)
+    model.set_classes(["red", "green", "blue"])
+    watched = [model.box_predictor.logits.kernel, model.backbone.stem.norm.gamma, model.weights[0]]
+    before = [variable.numpy() for variable in watched]
+    model.optimizer.apply([keras.ops.zeros(variable.shape) for variable in watched], watched)
+    for variable, start, factor in zip(watched, before, [1, 1, 0.5], strict=True):
+        np.testing.assert_allclose(variable, start * factor)

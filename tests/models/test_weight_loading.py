@@ -68,3 +68,16 @@ def test_another_kind_of_keras_model(model, tmp_path):
     for load in (model.load_weights, kdet.load_model):
         with pytest.raises(kdet.KdetError, match=r"not (a )?kdet"):
             load(tmp_path / "dense.keras")
+
+
+def test_an_unregistered_layer_in_a_backbone_is_named(tmp_path):
+    class Homemade(keras.layers.Conv2D):
+        pass
+
+    images = keras.Input((None, None, 3))
+    fine = Homemade(4, 8, 8)(images)
+    network = keras.Model(images, [fine, keras.layers.Conv2D(4, 2, 2)(fine)])
+    tiny_model(backbone=kdet.KerasBackbone(network, scaling="torch")).save(tmp_path / "own.keras")
+    for load in (kdet.load_model, kdet.FasterRCNN.from_preset):
+        with pytest.raises(kdet.KdetError, match=r"uses Homemade.*register_keras_serializable"):
+            load(tmp_path / "own.keras")

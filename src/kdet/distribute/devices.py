@@ -40,8 +40,8 @@ def prepare_single_device() -> None:
 
 
 @contextlib.contextmanager
-def explaining_failures(shape: tuple[int, ...], workers: int) -> Iterator[None]:
-    """Turn running out of memory on images of this `shape`, or a lost worker, into advice."""
+def explaining_out_of_memory(shape: tuple[int, ...]) -> Iterator[None]:
+    """Turn running out of memory on images of this `shape` into advice."""
     try:
         yield
     except Exception as error:
@@ -51,19 +51,7 @@ def explaining_failures(shape: tuple[int, ...], workers: int) -> Iterator[None]:
                 "batch_size, or the image size (min_size and max_size), or halve the need with "
                 "keras.mixed_precision.set_global_policy('mixed_float16')."
             ) from error
-        if workers > 1 and isinstance(error, _connection_errors()):
-            raise KdetError(
-                f"Lost contact with another worker ({type(error).__name__}); its own output says "
-                "why. Restart all workers; with --resume or Checkpoints(resume=True) they go on."
-            ) from error
         raise
-
-
-def _connection_errors() -> tuple[type[Exception], ...]:
-    import tensorflow as tf
-
-    names = ("Unavailable", "Aborted", "Cancelled", "DeadlineExceeded", "FailedPrecondition")
-    return tuple(getattr(tf.errors, f"{name}Error") for name in names)
 
 
 def uses_tensorflow() -> bool:

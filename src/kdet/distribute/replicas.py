@@ -1,7 +1,7 @@
 """Where a model lives: on one device, or on the replicas of a strategy."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -11,6 +11,9 @@ from kdet.data.examples import Batch
 from kdet.distribute.devices import prepare_single_device, uses_tensorflow
 from kdet.distribute.padding import pad_batch
 from kdet.errors import KdetError
+
+# The kinds of TensorFlow error that a dead or silent peer causes.
+_LOST = ("Unavailable", "Aborted", "Cancelled", "DeadlineExceeded", "FailedPrecondition")
 
 
 class Replicas:
@@ -52,6 +55,19 @@ class Replicas:
             )
         return contextlib.nullcontext() if self.strategy is None else self.strategy.scope()
 
+    @contextlib.contextmanager
+    def in_contact(self) -> Iterator[None]:
+        """Around work that needs all workers: losing one becomes advice."""
+        try:
+            yield
+        except Exception as error:
+            if self.workers == 1 or type(error).__name__.removesuffix("Error") not in _LOST:
+                raise
+            raise KdetError(
+                f"Lost contact with another worker ({type(error).__name__}); its own output says "
+                "why. Restart all workers; with --resume or Checkpoints(resume=True) they go on."
+            ) from error
+
     def own_rows(self, images: int) -> range:
         """The rows of a batch of `images` that this worker's replicas compute."""
         each = -(-images // self.count)
@@ -89,7 +105,8 @@ class Replicas:
         # Collectives take neither every integer type nor every float type on every device.
         wide = value.astype("float32" if value.dtype == "float32" else "float64")
         parts = self._per_replica(lambda r: tf.constant(np.zeros_like(wide) if r else wide))
-        return self.strategy.reduce("SUM", parts, axis=None).numpy().astype(value.dtype)
+        with self.in_contact():
+            return self.strategy.reduce("SUM", parts, axis=None).numpy().astype(value.dtype)
 
     def copy_from_chief(self, variables: Sequence[keras.Variable]) -> None:
         """Give `variables` the chief's values on every worker."""

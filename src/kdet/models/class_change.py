@@ -1,7 +1,8 @@
 """The one way that a model's classes change."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -74,11 +75,31 @@ def take_classes(
         for name, layer in fresh.items():
             layer.trainable = getattr(model, name).trainable
             replace_layer(model, name, layer)
+        model.runner.forget()
     model.class_list = wanted
     if not has_room or columns != list(range(known.columns)):
         refit_optimizer(model, before, list(fresh))
     if not len(kept) == known.count == wanted.count:
         notify(_describe(known, wanted, sources, advice))
+
+
+@contextmanager
+def undone_on_failure(model: "Detector") -> Iterator[None]:
+    """Put the classes back, with what was learnt about them, if the block raises."""
+    classes, settings, optimizer = model.class_list, model.settings, model.optimizer
+    layers = [(layer, layer.get_weights()) for layer in model.layers if hasattr(layer, "columns")]
+    try:
+        yield
+    except BaseException:
+        model.settings = settings
+        if model.class_list != classes:
+            model.class_list, model.optimizer = classes, optimizer
+            for layer, weights in layers:
+                replace_layer(model, layer.name, layer)
+                layer.set_weights(weights)
+            model.runner.forget()
+            notify("The classes are back as they were.")
+        raise
 
 
 def classes_to_fit(model: "Detector", dataset: Dataset) -> ClassList:

@@ -9,6 +9,7 @@ import keras
 
 from kdet.errors import KdetError
 from kdet.keras_internals import (
+    copy_optimizer,
     is_built_for,
     moving_averages,
     overwrites_averages_on_replicas,
@@ -109,7 +110,7 @@ def _for_replicas(model: "Detector", optimizer: keras.Optimizer) -> keras.Optimi
     if optimizer.built:
         raise KdetError("This optimizer holds state outside the model's strategy. Pass a new one.")
     notify("The optimizer was made outside the strategy's scope, so model.optimizer is a copy.")
-    return type(optimizer).from_config(optimizer.get_config())
+    return copy_optimizer(optimizer)
 
 
 def workable(model: "Detector", options: dict[str, Any]) -> dict[str, Any]:
@@ -137,18 +138,21 @@ def prepare_optimizer(model: "Detector") -> None:
     if not variables:
         raise KdetError("Every layer is frozen. Set trainable = True on those that should learn.")
     if model.optimizer.built and not is_built_for(model.optimizer, variables):
-        choices = model.compile_choices
-        if not choices.automatic:
+        if not model.compile_choices.automatic:
             raise KdetError(
                 "The optimizer was built for other weights than those that are trainable now. "
                 "Call compile() with a new optimizer."
             )
-        rate = number(inner_optimizer(model).learning_rate)
-        model.compile(loss_weights=choices.loss_weights, **choices.options)
-        inner_optimizer(model).learning_rate = rate
+        renew_optimizer(model)
     with model.replicas.scope():
         if not model.optimizer.built:
             model.optimizer.build(variables)
+
+
+def renew_optimizer(model: "Detector") -> None:
+    """Replace the optimizer by one with the same settings and rate, and no state yet."""
+    with model.replicas.scope():
+        model.optimizer = copy_optimizer(model.optimizer)
 
 
 def refit_optimizer(model: "Detector", before: list[keras.Variable], reset: list[str]) -> None:
@@ -157,7 +161,7 @@ def refit_optimizer(model: "Detector", before: list[keras.Variable], reset: list
     if not old.built or not is_built_for(old, before):
         return
     with model.replicas.scope():
-        new = type(old).from_config(old.get_config())
+        new = copy_optimizer(old, zip(before, model.trainable_weights, strict=True))
         new.build(model.trainable_weights)
     for source, target in zip(old.variables, new.variables, strict=True):
         # A slot is named after its weight.
@@ -173,7 +177,9 @@ def compile_config(model: "Detector") -> dict[str, Any]:
     choices, serialize = model.compile_choices, keras.saving.serialize_keras_object
     return {
         "optimizer": "auto" if choices.automatic else serialize(model.optimizer),
-        "optimizer_built": model.optimizer.built,
+        # State for other weights than are trainable now is of no use, here or after loading.
+        "optimizer_built": model.optimizer.built
+        and is_built_for(model.optimizer, model.trainable_weights),
         "loss_weights": choices.loss_weights,
         "options": choices.options,
     }

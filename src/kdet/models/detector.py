@@ -64,7 +64,7 @@ class Detector(Steps):
             self._create_layers(
                 make_backbone(plan.backbone, plan.levels, plan.norm_epsilon)
                 if is_named
-                else _own_backbone(backbone, plan.levels)
+                else as_backbone(backbone, plan.levels)
             )
         for attribute, layer in class_change.fresh_class_layers(self, self.class_list).items():
             setattr(self, attribute, layer)
@@ -327,13 +327,3 @@ class Detector(Steps):
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         compiling.compile_from_config(self, config)
-
-
-def _own_backbone(model: Any, levels: Sequence[int]) -> Backbone:
-    backbone = as_backbone(model, levels)
-    if len(backbone.strides) != len(levels):
-        raise KdetError(
-            f"The backbone has outputs of strides {list(backbone.strides)}, but levels is "
-            f"{levels}. Give one output a level, or set levels and anchor_sizes."
-        )
-    return backbone

@@ -12,7 +12,7 @@ from kdet.data.dataset import Dataset
 from kdet.data.feeds import Batch, Feed, split_arrays
 from kdet.errors import KdetError
 from kdet.keras_internals import take_restored_epoch
-from kdet.models.class_change import classes_to_fit, set_classes
+from kdet.models.class_change import classes_to_fit, set_classes, undone_on_failure
 from kdet.models.compiling import inner_optimizer, number, prepare_optimizer
 from kdet.models.looping import (
     Logs,
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 WHOLE = 2**30
 # A healthy loss starts below about 10.
 _DIVERGED_LOSS = 1e4
+_KEEPING_CLASSES = "To keep them, use load_dataset(..., classes=model.classes)."
 
 
 def fit(
@@ -66,29 +67,30 @@ def fit(
     epochs, initial_epoch = checked("epochs", epochs, 1), checked("initial_epoch", initial_epoch, 0)
     validation_epochs = _validation_epochs(validation_freq, epochs)
     held_out = None if validation_data is None else _unpack(validation_data)
-    if isinstance(x, Dataset):
-        classes = classes_to_fit(model, x)
-        # Validation data that does not fit must fail while the model is still whole.
-        if held_out and isinstance(held_out[0], Dataset):
-            held_out = (classes.relabel(held_out[0]), *held_out[1:])
-        set_classes(model, classes, "To keep them, use load_dataset(..., classes=model.classes).")
-        x = classes.relabel(x)
-    if held_out is None and validation_split:
-        (x, y, sample_weight), held_out = split_arrays(x, y, sample_weight, validation_split)
-    options = {"sample_weight": sample_weight, "shuffle": shuffle, "augment": augment}
-    feed = feed_for(model, x, y, batch_size, training=True, **options)
-    steps = step_count(feed, steps_per_epoch, "steps_per_epoch")
-    validation = held_out and Validation(model, *held_out, validation_batch_size or batch_size)
-    if validation:
-        step_count(validation.feed, validation_steps, "validation_steps")
-    _make_room(model, max(feed.max_objects or 0, validation.max_objects if validation else 0))
-    prepare_optimizer(model)
-    _mention_idle_replicas(model, feed, batch_size or model.settings.recipe.batch_size)
+    with undone_on_failure(model):
+        if isinstance(x, Dataset):
+            classes = classes_to_fit(model, x)
+            set_classes(model, classes, _KEEPING_CLASSES)
+            x = classes.relabel(x)
+        if held_out is None and validation_split:
+            (x, y, sample_weight), held_out = split_arrays(x, y, sample_weight, validation_split)
+        options = {"sample_weight": sample_weight, "shuffle": shuffle, "augment": augment}
+        feed = feed_for(model, x, y, batch_size, training=True, **options)
+        steps = step_count(feed, steps_per_epoch, "steps_per_epoch")
+        validation = held_out and Validation(model, *held_out, validation_batch_size or batch_size)
+        if validation:
+            step_count(validation.feed, validation_steps, "validation_steps")
+        _make_room(model, max(feed.max_objects or 0, validation.max_objects if validation else 0))
+        prepare_optimizer(model)
+        _mention_idle_replicas(model, feed, batch_size or model.settings.recipe.batch_size)
 
-    hooks = callback_list(model, callbacks, verbose, add_history=True, epochs=epochs, steps=steps)
-    model.stop_training = False
+        hooks = callback_list(
+            model, callbacks, verbose, add_history=True, epochs=epochs, steps=steps
+        )
+        model.stop_training = False
+        hooks.on_train_begin()
+
     logs: Logs = {}
-    hooks.on_train_begin()
     first = _follow_chief(model, take_restored_epoch(model) or initial_epoch)
     stream = _endless(feed, _pass_number(model)) if steps_per_epoch else None
     for epoch in range(first, epochs):

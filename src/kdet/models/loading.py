@@ -10,7 +10,7 @@ from kdet.errors import KdetError
 from kdet.files import PathLike
 from kdet.keras_internals import walk_layers
 from kdet.models.classes import COCO, ClassList
-from kdet.models.presets import PRESETS, Preset
+from kdet.models.presets import PRESETS, PUBLISHED, Preset
 from kdet.models.saving import Model, read_config
 from kdet.models.settings import Settings, checked
 from kdet.models.weight_loading import load_weights
@@ -47,14 +47,13 @@ def from_preset(
     if weights is not None and not pretrained:
         raise KdetError(f"pretrained=False would ignore weights={weights}. Leave out one of them.")
 
-    published = {Path(p.weights).name: p for p in PRESETS.values() if p.is_coco}
     if str(source) in PRESETS:
         model = _from_named(cls, PRESETS[str(source)], wanted, pretrained, weights, overrides)
     elif weights is not None:
         raise KdetError(f"weights= goes with a preset's name, and {source} is none.")
-    elif Path(source).name in published:
+    elif Path(source).name in PUBLISHED:
         model = _from_named(
-            cls, published[Path(source).name], wanted, pretrained, source, overrides
+            cls, PUBLISHED[Path(source).name], wanted, pretrained, source, overrides
         )
     else:
         model = _from_file(cls, source, wanted, pretrained, overrides)

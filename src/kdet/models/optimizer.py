@@ -23,6 +23,7 @@ def schedule(step: int, total: int | None) -> float:
     return min(1.0, (step + 1) / warm_up) * (1 + math.cos(math.pi * min(step / total, 1))) / 2
 
 
+@keras.saving.register_keras_serializable(package="kdet")
 class ScheduledAdamW(keras.optimizers.Optimizer):
     """AdamW whose rate is `learning_rate × share`.
 

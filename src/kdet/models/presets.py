@@ -92,3 +92,6 @@ PRESETS = {
         {**_MOBILENET, "min_size": 320, "max_size": 640, "candidates": 150, "proposals": 150},
     ),
 }
+
+# The COCO presets by the names of their files.
+PUBLISHED = {p.weights.removeprefix(_TORCHVISION): p for p in PRESETS.values() if p.is_coco}

@@ -9,7 +9,7 @@ from typing import Any
 import keras
 
 from kdet.data.feeds import Batch
-from kdet.distribute.devices import explaining_failures
+from kdet.distribute.devices import explaining_out_of_memory
 from kdet.errors import KdetError
 from kdet.models.settings import Limits
 
@@ -70,7 +70,7 @@ class Runner:
     def _run(self, key: Hashable, step: Callable[..., Any], batch: Batch) -> Any:
         if key not in self._functions:
             self._functions[key] = self._backend.compile_step(self._model, step)
-        with explaining_failures(batch["images"].shape, self._model.replicas.workers):
+        with explaining_out_of_memory(batch["images"].shape), self._model.replicas.in_contact():
             return self._functions[key](batch)
 
 

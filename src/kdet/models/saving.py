@@ -1,6 +1,7 @@
 """What a `.keras` file says about a model, and writing one safely."""
 
 import json
+import re
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -43,7 +44,16 @@ def model_config(model: "Detector") -> dict[str, Any]:
 
 def model_from_config(cls: type[Model], config: dict[str, Any]) -> Model:
     check_version(config, "This model")
-    config = keras.saving.deserialize_keras_object(dict(config))
+    try:
+        config = keras.saving.deserialize_keras_object(dict(config))
+    except TypeError as error:
+        unknown = re.search(r"Could not locate (?:class|function) '(\w+)'", str(error))
+        if unknown is None:
+            raise
+        raise KdetError(
+            f"This model's backbone uses {unknown[1]}, which Keras does not know. Import its "
+            "package first, or mark it with @keras.saving.register_keras_serializable()."
+        ) from error
     frozen = set(config.pop("frozen"))
     del config["format_version"]
     model = cls(**config)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from kdet.models import saving
 from kdet.models.class_change import Layers, scratch_class_layers, take_classes
 from kdet.models.classes import COCO, ClassList
+from kdet.models.presets import PUBLISHED
 from kdet.weights import keras_files, torch_layout, torchvision
 from kdet.weights.class_rows import copy_columns
 from kdet.weights.coco import COCO_IDS, UNUSED_IDS
@@ -59,8 +60,10 @@ def _load_keras(
 def _load_torchvision(model: "Detector", path: Path) -> tuple[ClassList, Layers]:
     state = torchvision.with_current_keys(read_state_dict(path))
     columns = torchvision.class_columns(state, str(path))
-    # A state dict has no names. 91 columns are COCO's, unless the model has that many itself.
-    is_coco = columns == COCO.columns and model.num_classes != columns - 1
+    # A state dict has no names. 91 columns are COCO's, unless the model has that many itself
+    # and the file is not a published one.
+    may_be_own = model.num_classes == columns - 1 and path.name not in PUBLISHED
+    is_coco = columns == COCO.columns and not may_be_own
     known = COCO if is_coco else ClassList(columns - 1)
     layers, class_layers = _layers_for(model, known)
     links = torchvision.detector_links(layers, model.settings.architecture.roi_size)

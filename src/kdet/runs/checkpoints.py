@@ -9,7 +9,7 @@ import keras
 from kdet.errors import KdetError
 from kdet.files import PathLike
 from kdet.keras_internals import set_restored_epoch, walk_layers
-from kdet.models.compiling import inner_optimizer, prepare_optimizer
+from kdet.models.compiling import inner_optimizer, prepare_optimizer, renew_optimizer
 from kdet.models.detector import Detector
 from kdet.models.saving import read_config
 from kdet.notices import notify
@@ -114,6 +114,7 @@ class Checkpoints(keras.callbacks.Callback):
             frozen = set(read_config(file)["frozen"])
             for path, layer in walk_layers(model):
                 layer.trainable = path not in frozen
+            renew_optimizer(model)
             prepare_optimizer(model)
         model.load_weights(file)
         model.seed = state.seed

@@ -37,6 +37,9 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, KeyError, ValueError, TypeError, RuntimeError, zipfile.BadZipFile) as error:
+        # Keras wraps whatever `from_config` raises in a TypeError.
+        if isinstance(error.__context__, KdetError):
+            raise KdetError(f"Can't read {path}. {error.__context__}") from error
         cause = str(error).strip().splitlines()[0][:200] if str(error).strip() else repr(error)
         raise KdetError(
             f"Can't read {path} ({cause}). If it is damaged, save or copy it again."
