@@ -124,7 +124,6 @@ def test_an_inf_on_the_last_replica_skips_the_step_everywhere(mirrored):
     strategy = mirrored(2)
     with strategy.scope():
         model = tiny_model(dtype="mixed_float16")
-        model.backbone.freeze(5)
         sgd = keras.optimizers.SGD(0.05)
         model.compile(keras.optimizers.LossScaleOptimizer(sgd, initial_scale=64.0))
         model.optimizer.build(model.trainable_weights)

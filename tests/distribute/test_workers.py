@@ -99,6 +99,11 @@ def test_a_killed_worker_ends_the_job_and_a_restart_resumes(data, alone, tmp_pat
         assert_close(change, alone[0][1])
 
 
+def test_workers_stop_together_and_notice_differences():
+    statuses, errors = run_workers(*[["tests.distribute.quarrel"]] * 2)
+    assert statuses == [0, 0], errors
+
+
 def test_the_command_line_trains_and_resumes(data, tmp_path):
     tiny_model().save(tmp_path / "tiny.keras")
     command = ["kdet", "train", data, "--out", tmp_path / "run"]

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import keras
 import numpy as np
 import pytest
@@ -64,3 +68,21 @@ def test_groups_and_dilation_at_open_shapes(groups, stride, dilation, jit_compil
 def test_a_batch_without_variance_trains_at_epsilon_zero():
     layer = ConvNorm(2, 1, norm_epsilon=0.0, name="conv")
     np.testing.assert_array_equal(layer(np.zeros((1, 2, 2, 3), "f4"), training=True), 0)
+
+
+NARROW_SHORTCUT = """
+import numpy as np, tensorflow as tf
+from kdet.layers.conv_norm import ConvNorm
+
+layer = ConvNorm(8, 1, stride=2, name="shortcut")
+x = np.random.default_rng(0).random((32, 32, 32, 4), "f4")
+with tf.GradientTape() as tape:
+    loss = tf.reduce_sum(layer(x))
+expected = x[:, ::2, ::2].sum(axis=(0, 1, 2), dtype="f8")
+np.testing.assert_allclose(tape.gradient(loss, layer.conv.kernel)[0, 0, :, 0], expected, 1e-4)
+"""
+
+
+def test_a_narrow_strided_shortcut_has_the_right_gradient_under_onednn():
+    environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}
+    subprocess.run([sys.executable, "-c", NARROW_SHORTCUT], env=environment, check=True)

@@ -42,6 +42,10 @@ class Feed(ABC):
     def epoch(self, number: int) -> Iterator[Batch]:
         """That epoch's batches. kdet's own choices depend only on the seed and `number`."""
 
+    def fingerprint(self, first: Batch) -> bytes:
+        """What is the same on workers that have the same data, given an epoch's first batch."""
+        return first["images"].tobytes()
+
 
 @dataclass(frozen=True)
 class _Use:
@@ -131,7 +135,7 @@ class _SampleFeed(Feed):
         self._loader = SampleLoader(
             samples, rule, schedule, with_targets=use.with_targets, weights=weights
         )
-        self._schedule, self._own_rows = schedule, use.own_rows
+        self._samples, self._schedule, self._own_rows = samples, schedule, use.own_rows
         self._grouping: Grouping = "mostly" if use.training else "always"
         self._fields = {
             name: spec
@@ -157,6 +161,9 @@ class _SampleFeed(Feed):
             return self._loader.load(plan[step], number, self._own_rows(len(plan[step])))
 
         return tf_data.prefetched(load, len(plan), self._fields)
+
+    def fingerprint(self, first: Batch) -> bytes:
+        return first["indices"].tobytes() + repr([sample.id for sample in self._samples]).encode()
 
 
 class _ArrayFeed(Feed):

@@ -22,7 +22,7 @@ def pad_batch(batch: Batch, replicas: int) -> Batch:
     return padded
 
 
-def pad_to_replicas(dataset: Any, strategy: Any, *, rescale: bool = True) -> Any:
+def pad_to_replicas(dataset: Any, strategy: Any, *, rescale: bool | None = None) -> Any:
     """Pad each batch of a tf.data pipeline so that it splits evenly over `strategy`'s replicas.
 
     kdet's models do this themselves; it is for any other Keras model.
@@ -32,7 +32,8 @@ def pad_to_replicas(dataset: Any, strategy: Any, *, rescale: bool = True) -> Any
         strategy: A `tf.distribute` strategy.
         rescale: Keras divides a loss by the padded batch size, so the real examples' weights are
             raised to match. That keeps each batch's loss and gradient exact, but a last, shorter
-            batch may then count for more in a metric. Turn it off to evaluate.
+            batch may then count for more in a metric. Turn it off to evaluate. It is on by
+            default, except where `y` has `"boxes"`: kdet divides by the real examples alone.
 
     Returns:
         Batches of `(x, y, sample_weight)`, in which copies of the last example have weight 0.
@@ -47,8 +48,8 @@ def pad_to_replicas(dataset: Any, strategy: Any, *, rescale: bool = True) -> Any
         )
     if any(leaf.shape.rank == 0 for leaf in tf.nest.flatten(spec)):
         raise KdetError("pad_to_replicas needs batches. Call .batch(n) on the dataset first.")
-    # A detector divides by the real examples alone.
-    rescale = rescale and not (isinstance(spec[1], Mapping) and "boxes" in spec[1])
+    if rescale is None:
+        rescale = not (isinstance(spec[1], Mapping) and "boxes" in spec[1])
 
     def pad(x: Any, y: Any, weights: Any = None) -> tuple[Any, Any, Any]:
         first = tf.nest.flatten(x)[0]

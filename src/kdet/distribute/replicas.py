@@ -1,6 +1,7 @@
 """Where a model lives: on one device, or on the replicas of a strategy."""
 
 import contextlib
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -107,6 +108,21 @@ class Replicas:
         parts = self._per_replica(lambda r: tf.constant(np.zeros_like(wide) if r else wide))
         with self.in_contact():
             return self.strategy.reduce("SUM", parts, axis=None).numpy().astype(value.dtype)
+
+    def on_any_worker(self, flag: bool) -> bool:
+        """Whether any worker's `flag` is set, which every worker must ask."""
+        if self.workers == 1:
+            return flag
+        import tensorflow as tf
+
+        parts = self._per_replica(lambda _: tf.constant(float(flag)))
+        with self.in_contact():
+            return bool(self.strategy.reduce("SUM", parts, axis=None) > 0)
+
+    def agree_on(self, description: bytes) -> bool:
+        """Whether all workers have the same `description`, which every worker must ask."""
+        own = zlib.crc32(description)
+        return not self.on_any_worker(bool(own != self.from_chief(own)))
 
     def copy_from_chief(self, variables: Sequence[keras.Variable]) -> None:
         """Give `variables` the chief's values on every worker."""

@@ -15,6 +15,7 @@ Shape = tuple[int | None, ...]
 # A batch can have no variance at all, so its statistics can't use a checkpoint's epsilon of 0.
 _LEAST_BATCH_EPSILON = 1e-5
 _MOST_BUNDLES = 8
+_VECTOR_WIDTH = 16  # floats in an AVX-512 register
 
 
 def feature_shape(channels: int) -> Shape:
@@ -97,11 +98,15 @@ class ConvNorm(keras.layers.Layer):
 
     def _convolve(self, x: Tensor, kernel: Tensor, pad: bool) -> Tensor:
         margin = self.size // 2 * self.dilation if pad else 0
-        if margin and self.stride > 1:
+        stride = self.stride
+        if self.size == 1 and stride > 1 and x.shape[-1] % _VECTOR_WIDTH:
+            # oneDNN's gradient of such a kernel overruns a buffer: it is wrong, or it crashes.
+            x, stride = x[:, ::stride, ::stride], 1
+        if margin and stride > 1:
             x = ops.pad(x, [(0, 0), (margin, margin), (margin, margin), (0, 0)])
-        padding = "same" if margin and self.stride == 1 else "valid"
+        padding = "same" if margin and stride == 1 else "valid"
         kernel = ops.cast(kernel, x.dtype)
-        options = (self.stride, padding, "channels_last", self.dilation)
+        options = (stride, padding, "channels_last", self.dilation)
         if self.groups == 1:
             return ops.conv(x, kernel, *options)
         if self.groups == self.filters == x.shape[-1]:
@@ -141,5 +146,7 @@ def _update_statistics(norm: keras.Layer, x: Tensor, present: Tensor) -> tuple[T
     mean = average(x)
     variance = average(ops.square(x - ops.stop_gradient(mean)))
     for moving, value in ((norm.moving_mean, mean), (norm.moving_variance, variance)):
-        moving.assign(moving * norm.momentum + ops.stop_gradient(value) * (1 - norm.momentum))
+        moved = moving * norm.momentum + ops.stop_gradient(value) * (1 - norm.momentum)
+        # Loss scaling skips a step that overflows, and the statistics must outlive it too.
+        moving.assign(ops.where(ops.isfinite(moved), moved, moving))
     return mean, variance

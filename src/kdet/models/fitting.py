@@ -19,6 +19,7 @@ from kdet.models.looping import (
     RunningMeans,
     callback_list,
     feed_for,
+    is_stopped,
     numbered,
     step_count,
     with_keys,
@@ -91,6 +92,11 @@ def fit(
         hooks.on_train_begin()
 
     logs: Logs = {}
+    if not model.replicas.agree_on(repr((epochs, steps, model.settings, not augment)).encode()):
+        raise KdetError(
+            "The workers differ in their epochs, settings or augmentation. Give each the same "
+            "options, with --resume too."
+        )
     first = _follow_chief(model, take_restored_epoch(model) or initial_epoch)
     stream = _endless(feed, _pass_number(model)) if steps_per_epoch else None
     for epoch in range(first, epochs):
@@ -102,7 +108,7 @@ def fit(
         if validation and epoch + 1 in validation_epochs:
             logs |= {f"val_{k}": v for k, v in validation.run(validation_steps, hooks, 0).items()}
         hooks.on_epoch_end(epoch, logs)
-        if model.stop_training:
+        if is_stopped(model, "stop_training"):
             break
     if getattr(inner_optimizer(model), "use_ema", False) and logs:
         model.optimizer.finalize_variable_values(model.trainable_weights)
@@ -140,7 +146,7 @@ def _train_epoch(
         share = schedule(epoch * (steps or 0) + step, steps and epochs * steps)
         _train_step(model, batch, means, share)
         hooks.on_train_batch_end(step, means.result())
-        if model.stop_training:
+        if is_stopped(model, "stop_training"):
             break
     if not all(np.isfinite(v.numpy()).all() for v in model.weights):
         raise _diverged(model, "some weights are no longer finite")

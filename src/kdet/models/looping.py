@@ -5,7 +5,6 @@ tf.data, which turns a clear error into a graph traceback, and they can't collec
 the mAP or split an uneven batch over replicas.
 """
 
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
@@ -61,14 +60,19 @@ def numbered(
 ) -> Iterator[tuple[int, Batch]]:
     """`enumerate`, and a check that all workers cut their shards from the same batches."""
     for step, batch in enumerate(batches):
-        if step == 0 and model.replicas.workers > 1:
-            own = zlib.crc32(batch["indices" if feed.loads_own_rows else "images"].tobytes())
-            if own != model.replicas.from_chief(own):
-                raise KdetError(
-                    "This worker's first batch is not the chief's. Give every worker the same "
-                    "data, unsharded, and a seed to whatever is random in it."
-                )
+        is_checked = step == 0 and model.replicas.workers > 1
+        if is_checked and not model.replicas.agree_on(feed.fingerprint(batch)):
+            raise KdetError(
+                "The workers' data differs. Give every worker the same data, unsharded and in the "
+                "same order, and a seed to whatever is random in it."
+            )
         yield step, batch
+
+
+def is_stopped(model: "Detector", flag: str) -> bool:
+    """Whether a callback on any worker has set this flag. The others would wait for that one."""
+    setattr(model, flag, model.replicas.on_any_worker(getattr(model, flag)))
+    return getattr(model, flag)
 
 
 def callback_list(

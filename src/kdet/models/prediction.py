@@ -11,7 +11,7 @@ from kdet.data.feeds import Batch, Feed, holds_samples
 from kdet.data.sample import Sample
 from kdet.inference.detections import Detections
 from kdet.inference.inputs import as_samples
-from kdet.models.looping import callback_list, feed_for, one_pass, step_count
+from kdet.models.looping import callback_list, feed_for, is_stopped, one_pass, step_count
 from kdet.models.settings import Limits
 
 if TYPE_CHECKING:
@@ -105,6 +105,6 @@ def _run(
         found = model.runner.predict(batch, limits)
         yield batch, found
         hooks.on_predict_batch_end(step, {"outputs": found})
-        if model.stop_predicting:
+        if is_stopped(model, "stop_predicting"):
             break
     hooks.on_predict_end()

@@ -15,6 +15,7 @@ from kdet.models.looping import (
     RunningMeans,
     callback_list,
     feed_for,
+    is_stopped,
     one_pass,
     step_count,
     with_keys,
@@ -57,7 +58,7 @@ class Validation:
             for row in np.flatnonzero(batch["weights"]):
                 results[int(batch["indices"][row])] = self._pair(batch, found, int(row))
             hooks.on_test_batch_end(step, means.result())
-            if model.stop_evaluating:
+            if is_stopped(model, "stop_evaluating"):
                 break
         # In the data's order, since equal scores are ranked by it.
         pairs = [results[index] for index in sorted(results)]
