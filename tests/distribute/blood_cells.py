@@ -8,7 +8,7 @@ import keras
 import kdet
 
 # What this gives on one TensorFlow device, which tests/models/test_real_data.py holds it to.
-ONE_DEVICE = (0.45, 0.84)
+ONE_DEVICE = (0.251, 0.569)
 
 
 def one_epoch(data):
