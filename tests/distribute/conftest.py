@@ -1,3 +1,4 @@
+import functools
 import os
 
 import pytest
@@ -13,8 +14,9 @@ def mirrored():
     (cpu,) = tf.config.list_physical_devices("CPU")
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 4)
 
+    @functools.cache
     def make(count):
-        # TensorFlow's default, collective ops, allows one group size a process.
+        # TensorFlow's default, collective ops, allows one strategy a process.
         reduction = None if count == 3 else tf.distribute.ReductionToOneDevice()
         return tf.distribute.MirroredStrategy([f"CPU:{n}" for n in range(count)], reduction)
 

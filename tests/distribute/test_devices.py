@@ -8,6 +8,7 @@ import tensorflow as tf
 import kdet
 from kdet.distribute import devices
 from kdet.distribute.cluster import read_cluster
+from kdet.distribute.replicas import Replicas
 from tests.helpers import rectangles, tiny_model
 
 
@@ -57,3 +58,9 @@ def test_a_bad_tf_config_is_explained(monkeypatch, text):
     monkeypatch.setenv("TF_CONFIG", text)
     with pytest.raises(kdet.KdetError, match="TF_CONFIG is not valid"):
         read_cluster()
+
+
+def test_a_second_mirrored_strategy_gets_advice():
+    message = "Shape mismatch in the collective instance 196. Op at device CPU:0 expected shape [9]"
+    with pytest.raises(kdet.KdetError, match="make only one"), Replicas().in_contact():
+        raise tf.errors.InvalidArgumentError(None, None, message)

@@ -15,6 +15,7 @@ from kdet.errors import KdetError
 
 # The kinds of TensorFlow error that a dead or silent peer causes.
 _LOST = ("Unavailable", "Aborted", "Cancelled", "DeadlineExceeded", "FailedPrecondition")
+_REUSED_NUMBER = "Shape mismatch in the collective instance"
 
 
 class Replicas:
@@ -58,10 +59,17 @@ class Replicas:
 
     @contextlib.contextmanager
     def in_contact(self) -> Iterator[None]:
-        """Around work that needs all workers: losing one becomes advice."""
+        """Around work that needs all replicas: a failure between them becomes advice."""
         try:
             yield
         except Exception as error:
+            # Each MirroredStrategy numbers its collective ops from 1, but TensorFlow remembers
+            # their shapes by number for the life of the process.
+            if self.workers == 1 and _REUSED_NUMBER in str(error):
+                raise KdetError(
+                    "TensorFlow confuses two MirroredStrategy objects in one process. Restart "
+                    "Python and make only one, or use kdet.distribute.auto(), which reuses its own."
+                ) from error
             if self.workers == 1 or type(error).__name__.removesuffix("Error") not in _LOST:
                 raise
             raise KdetError(
