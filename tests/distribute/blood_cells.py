@@ -11,8 +11,8 @@ import kdet
 ONE_DEVICE = (0.251, 0.569)
 
 
-def one_epoch(data):
-    keras.utils.set_random_seed(0)
+def one_epoch(data, seed=0):
+    keras.utils.set_random_seed(seed)
     train, val = (kdet.load_dataset(data / "bccd", split) for split in ("train", "val"))
     model = kdet.FasterRCNN.from_preset("resnet18_lite", classes=train.classes)
     history = model.fit(train, validation_data=val, verbose=0).history
@@ -22,4 +22,4 @@ def one_epoch(data):
 
 
 if __name__ == "__main__":
-    one_epoch(Path(sys.argv[1]))
+    one_epoch(Path(sys.argv[1]), *map(int, sys.argv[2:]))

@@ -146,7 +146,8 @@ def _update_statistics(norm: keras.Layer, x: Tensor, present: Tensor) -> tuple[T
     mean = average(x)
     variance = average(ops.square(x - ops.stop_gradient(mean)))
     for moving, value in ((norm.moving_mean, mean), (norm.moving_variance, variance)):
-        moved = moving * norm.momentum + ops.stop_gradient(value) * (1 - norm.momentum)
+        before = ops.convert_to_tensor(moving)
+        moved = before * norm.momentum + ops.stop_gradient(value) * (1 - norm.momentum)
         # Loss scaling skips a step that overflows, and the statistics must outlive it too.
-        moving.assign(ops.where(ops.isfinite(moved), moved, moving))
+        moving.assign(ops.where(ops.isfinite(moved), moved, before))
     return mean, variance
