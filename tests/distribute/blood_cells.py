@@ -7,8 +7,8 @@ import keras
 
 import kdet
 
-# What this gives on one TensorFlow device, which tests/models/test_real_data.py holds it to.
-ONE_DEVICE = (0.251, 0.569)
+# The range of AP and of AP50 over four runs on one device: three seeds, one with other rounding.
+NOISE = (0.10, 0.16)
 
 
 def one_epoch(data, seed=0):
@@ -19,6 +19,11 @@ def one_epoch(data, seed=0):
     scores = history["val_mAP"][0], history["val_mAP50"][0]
     print(*scores)
     return scores
+
+
+def assert_as_on_one_device(scores, data):
+    for found, expected, noise in zip(scores, one_epoch(data), NOISE, strict=True):
+        assert abs(found - expected) < noise < expected / 2
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ with pytest.raises(kdet.KdetError, match="data differs"):
     model.detect(data if is_chief else reversed_data)
 
 stop = keras.callbacks.LambdaCallback(
-    on_train_batch_end=lambda *_: setattr(model, "stop_training", not is_chief)
+    on_train_batch_end=lambda batch, logs: setattr(model, "stop_training", not is_chief)
 )
 model.fit(data, epochs=3, callbacks=[stop], verbose=0)
 assert model.optimizer.iterations.numpy() == 1

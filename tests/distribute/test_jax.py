@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import kdet
-from tests.distribute.blood_cells import ONE_DEVICE
+from tests.distribute.blood_cells import assert_as_on_one_device
 from tests.distribute.compare import assert_same_training, change_by, sgd_model
 from tests.helpers import rectangle_dataset, rectangles
 
@@ -47,4 +47,4 @@ def test_the_same_model_without_tensorflow(tmp_path):
 def test_an_epoch_of_blood_cells(real_data):
     printed = on_jax("blood_cells", real_data)
     print(printed)
-    assert tuple(map(float, printed.split())) == pytest.approx(ONE_DEVICE, abs=0.05)
+    assert_as_on_one_device(map(float, printed.split()), real_data)

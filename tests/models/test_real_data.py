@@ -1,7 +1,4 @@
-import pytest
-
 import kdet
-from tests.distribute.blood_cells import ONE_DEVICE, one_epoch
 
 
 def test_the_lite_preset_has_imagenet_weights_and_a_frozen_stem():
@@ -11,8 +8,3 @@ def test_the_lite_preset_has_imagenet_weights_and_a_frozen_stem():
     trained = {variable.path.split("/")[1][:6] for variable in model.backbone.trainable_weights}
     assert trained == {"stage2", "stage3", "stage4"}
     assert all(variable.name == "kernel" for variable in model.backbone.trainable_weights)
-
-
-@pytest.mark.slow
-def test_blood_cells(real_data):
-    assert one_epoch(real_data) == pytest.approx(ONE_DEVICE, abs=0.05)
