@@ -128,8 +128,8 @@ def test_an_inf_on_the_last_replica_skips_the_step_everywhere(mirrored):
         model.compile(keras.optimizers.LossScaleOptimizer(sgd, initial_scale=64.0))
         model.optimizer.build(model.trainable_weights)
 
-    def copies():
-        local = [strategy.experimental_local_results(v.value) for v in model.weights]
+    def copies(weights=model.trainable_weights):
+        local = [strategy.experimental_local_results(v.value) for v in weights]
         return np.stack([flat(variables) for variables in zip(*local, strict=True)])
 
     before = copies()
@@ -138,6 +138,7 @@ def test_an_inf_on_the_last_replica_skips_the_step_everywhere(mirrored):
     assert not np.isfinite(model.runner.train(spoilt)["loss"])
     np.testing.assert_array_equal(copies(), before)
     assert model.optimizer.dynamic_scale.numpy() == 32
+    assert np.isfinite(copies(model.non_trainable_weights)).all()
 
     assert np.isfinite(model.runner.train(batch)["loss"])
     first, second = copies()
