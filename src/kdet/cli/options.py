@@ -1,12 +1,15 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from kdet.errors import KdetError
+
 Data = Annotated[
-    Path, typer.Argument(metavar="DATA", help="A data set: Pascal VOC, COCO JSON or YOLO.")
+    Path,
+    typer.Argument(metavar="DATA", help="A data set's folder or annotation file, or tfds:NAME."),
 ]
 Model = Annotated[
     Path, typer.Argument(metavar="MODEL", help="A run folder, a .keras file or a COCO preset.")
@@ -21,7 +24,61 @@ Format = Annotated[
 Images = Annotated[
     Path | None, typer.Option("--images", help="The data's image folder, if it isn't found.")
 ]
+Columns = Annotated[
+    str | None,
+    typer.Option(
+        "--columns",
+        metavar="ROLE=NAME,...",
+        help="A CSV's columns, if they aren't recognised: image=img_id,label=cls.",
+    ),
+]
+BoxFormat = Annotated[
+    str | None,
+    typer.Option("--box-format", help="What a CSV's four numbers are: xyxy, xywh, rel_xyxy, ..."),
+]
+LabelMap = Annotated[
+    Path | None,
+    typer.Option("--label-map", metavar="FILE", help="The class names of TFRecords or a CSV."),
+]
+DataDir = Annotated[
+    Path | None,
+    typer.Option("--data-dir", metavar="DIR", help="Where tfds:NAME is looked for."),
+]
+Download = Annotated[
+    bool, typer.Option("--download", help="Download and prepare tfds:NAME if it isn't there.")
+]
 BatchSize = Annotated[
     int | None, typer.Option("--batch-size", min=1, help="Images a step. Default: the preset's.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+
+
+def read_options(
+    columns: str | None,
+    box_format: str | None,
+    label_map: Path | None,
+    data_dir: Path | None,
+    download: bool,
+) -> dict[str, Any]:
+    """Those of the flags that were given, as arguments of `load_dataset`."""
+    flags = {
+        "columns": None if columns is None else _parse_columns(columns),
+        "box_format": box_format,
+        "label_map": label_map,
+        "data_dir": data_dir,
+        "download": download or None,
+    }
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def _parse_columns(text: str) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for pair in text.split(","):
+        role, _, name = (part.strip() for part in pair.partition("="))
+        if not (role and name) or role in columns:
+            raise KdetError(
+                f"--columns {text!r} must give each role once, with its column's name, "
+                "like image=img_id,label=cls."
+            )
+        columns[role] = name
+    return columns

@@ -1,7 +1,8 @@
 """Which part of a data set a command uses when it isn't told."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from kdet.cli.output import counted
 from kdet.data.dataset import Dataset
@@ -19,12 +20,15 @@ class Source:
     path: Path
     format: str | None = None
     images: Path | None = None
+    options: dict[str, Any] = field(default_factory=dict)  # from `options.read_options`
 
     def splits(self) -> list[str]:
-        return list_splits(self.path, format=self.format)
+        return list_splits(self.path, format=self.format, **self.options)
 
     def load(self, split: str | None) -> Dataset:
-        return load_dataset(self.path, split, format=self.format, images=self.images)
+        return load_dataset(
+            self.path, split, format=self.format, images=self.images, **self.options
+        )
 
     def choose(self, *wanted: str, advice: str) -> str | None:
         """The first of the wanted splits that exists, or None for a set without splits."""

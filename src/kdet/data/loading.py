@@ -1,12 +1,15 @@
 """From a path to a Dataset: telling the format, and choosing the split."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+from kdet.data.box_formats import BOX_FORMATS
 from kdet.data.class_names import check_class_names, quote
 from kdet.data.dataset import Dataset, from_draft
-from kdet.data.readers import READERS
+from kdet.data.read_options import ReadOptions, tfds_name
+from kdet.data.readers import GIVES_WAY_TO, READERS, tfds
 from kdet.data.readers.layout import Layout
 from kdet.data.split_names import canonical, in_order
 from kdet.data.tree import Tree
@@ -15,6 +18,14 @@ from kdet.files import PathLike
 from kdet.notices import notify
 
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
+_BY_NAME = "tfds:NAME"
+_USED_BY = {
+    "columns": ("csv",),
+    "box_format": ("csv",),
+    "label_map": ("csv", "tfrecord"),
+    "data_dir": (_BY_NAME,),
+    "download": (_BY_NAME,),
+}
 
 
 def load_dataset(
@@ -24,20 +35,31 @@ def load_dataset(
     format: str | None = None,
     classes: Sequence[str] | None = None,
     images: PathLike | None = None,
+    columns: Mapping[str, str] | None = None,
+    box_format: str | None = None,
+    label_map: PathLike | None = None,
+    data_dir: PathLike | None = None,
+    download: bool = False,
 ) -> Dataset:
     """Read and check annotated images where they lie.
 
     Args:
-        path: The data set's folder, or its JSON or YAML file.
+        path: The data set's folder or annotation file, `"tfds:NAME"`, or a pandas DataFrame.
         split: Such as "train" or "val". Needed if the set has several.
-        format: "voc", "coco" or "yolo". Detected if not given.
+        format: "voc", "coco", "yolo", "darknet", "cvat", "labelme", "csv", "tfrecord" or "tfds".
+            Detected if not given.
         classes: The class list to use. Labels are matched by name, and boxes of other classes
             are left out. For files that hold only numbers, it gives the numbers their names.
         images: The image folder, if it is not near the annotations.
+        columns: For a table, the column that plays each role, such as `{"label": "cls"}`.
+        box_format: For a table, what its four numbers are, such as "xywh" or "rel_xyxy".
+        label_map: For TFRecords or a table, the file that names the classes.
+        data_dir: For `"tfds:NAME"`, the folder of prepared data sets.
+        download: For `"tfds:NAME"`, whether to download and prepare a set that is not there.
     """
     wanted = None if classes is None else check_class_names(classes)
     folder = None if images is None else _existing(images, "image folder")
-    layout = _find(path, format)
+    layout = _find(path, format, _options(columns, box_format, label_map, data_dir, download))
     draft = layout.read(_choose_split(layout, split, path), folder)
     names = draft.classes if draft.has_names else wanted or draft.classes
     if not draft.has_names and not wanted:
@@ -49,36 +71,83 @@ def load_dataset(
     return dataset.with_classes(wanted) if wanted else dataset
 
 
-def list_splits(path: PathLike, *, format: str | None = None) -> list[str]:
-    """The splits to choose from, as "train", "val", "test", ...; none for a set in one part."""
-    splits = _find(path, format).splits
+def list_splits(path: PathLike, *, format: str | None = None, **options: Any) -> list[str]:
+    """The splits to choose from, as "train", "val", "test", ...; none for a set in one part.
+
+    `options` are `load_dataset`'s: `columns`, `box_format`, `label_map`, `data_dir`, `download`.
+    """
+    splits = _find(path, format, _options(**options)).splits
     return in_order(splits) if len(splits) > 1 else []
 
 
-def _existing(path: PathLike, what: str) -> Path:
+def _options(
+    columns: Mapping[str, str] | None = None,
+    box_format: str | None = None,
+    label_map: PathLike | None = None,
+    data_dir: PathLike | None = None,
+    download: bool = False,
+) -> ReadOptions:
+    if not isinstance(columns, Mapping | None):
+        raise KdetError(f"columns must be like {{'label': 'cls'}}, not {columns!r}.")
+    if box_format is not None and str(box_format).lower() not in BOX_FORMATS:
+        raise KdetError(f"There is no box_format {box_format!r}. Choose from {quote(BOX_FORMATS)}.")
+    return ReadOptions(
+        columns,
+        box_format and box_format.lower(),
+        None if label_map is None else _existing(label_map, "label map"),
+        None if data_dir is None else _absolute(data_dir, "data_dir"),  # a download makes it
+        bool(download),
+    )
+
+
+def _absolute(path: PathLike, what: str) -> Path:
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise KdetError(f"The {what} must be a path, not {path!r}.")
     # Absolute, so that images are still found after a change of directory; links stay links.
-    full = Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111
+    return Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111
+
+
+def _existing(path: PathLike, what: str) -> Path:
+    full = _absolute(path, what)
     if not os.path.exists(full):  # noqa: PTH110
         raise KdetError(f"The {what} {path} does not exist. Check the path.")
     return full
 
 
-def _find(path: PathLike, format: str | None) -> Layout:
-    tree = Tree(_existing(path, "data set"))
+def _find(path: PathLike, format: str | None, options: ReadOptions) -> Layout:
     names = list(READERS) if format is None else [str(format).lower()]
     if names[0] not in READERS:
         raise KdetError(f"There is no format {format!r}. Choose from {quote(READERS)}.")
+    if (name := tfds_name(path)) is not None:
+        if "tfds" not in names:
+            raise KdetError(f"{path} is a TFDS name, not {format}. Leave format= (--format) out.")
+        _refuse_unused(options, _BY_NAME, path)
+        return tfds.find_by_name(name, options)
+    found, layout = _detect(Tree(_existing(path, "data set"), options), names, path)
+    _refuse_unused(options, found, path)
+    return layout
+
+
+def _detect(tree: Tree, names: list[str], path: PathLike) -> tuple[str, Layout]:
     found = {name: layout for name in names if (layout := READERS[name](tree))}
-    if len(found) > 1:
+    winners = [name for name in found if found.keys().isdisjoint(GIVES_WAY_TO.get(name, ()))]
+    if len(winners) > 1:
         seen = ", ".join(f"{name} ({layout.where})" for name, layout in found.items())
         raise KdetError(f"{path} holds several formats: {seen}. Choose with format= (--format).")
     if not found:
         is_packed = tree.file and tree.file.suffix.lower() in _ARCHIVES
         fix = "Unpack it first" if is_packed else "Name the folder with the images and annotations"
         raise KdetError(f"Found no annotations in {path} (looked for {', '.join(names)}). {fix}.")
-    return next(iter(found.values()))
+    return winners[0], found[winners[0]]
+
+
+def _refuse_unused(options: ReadOptions, format: str, path: PathLike) -> None:
+    for option in options.given():
+        if format not in _USED_BY[option]:
+            raise KdetError(
+                f"{option}= (--{option.replace('_', '-')}) is for {' and '.join(_USED_BY[option])}"
+                f", but {path} is read as {format}. Leave it out, or name other data."
+            )
 
 
 def _choose_split(layout: Layout, split: str | None, path: PathLike) -> str:

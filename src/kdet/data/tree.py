@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from kdet.data.images import is_image_name
+from kdet.data.read_options import ReadOptions
 from kdet.data.split_names import split_in
 from kdet.errors import KdetError
 
@@ -17,8 +18,8 @@ _JUNK = ("__MACOSX", "__pycache__")
 class Tree:
     """The folder that the user named, or the one that holds the `file` that they named."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, options: ReadOptions | None = None) -> None:
+        self.path, self.options = path, options or ReadOptions()
         self.file = None if path.is_dir() else path
         self.root = path.parent if self.file else path
         self._listings: dict[Path, tuple[list[str], list[Path]]] = {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from kdet.data.readers import coco, voc, yolo
+from kdet.data.readers import coco, csv, cvat, darknet, labelme, tfds, tfrecord, voc, yolo
 from kdet.data.readers.layout import Layout
 from kdet.data.tree import Tree
 
@@ -10,4 +10,13 @@ READERS: dict[str, Callable[[Tree], Layout | None]] = {
     "voc": voc.find,
     "coco": coco.find,
     "yolo": yolo.find,
+    "darknet": darknet.find,
+    "cvat": cvat.find,
+    "labelme": labelme.find,
+    "csv": csv.find,
+    "tfrecord": tfrecord.find,
+    "tfds": tfds.find,
 }
+
+# Where both are found, the first gives way: it is a part of the other, or a by-product.
+GIVES_WAY_TO = {"csv": set(READERS) - {"csv"}, "tfrecord": {"tfds"}, "yolo": {"darknet"}}
