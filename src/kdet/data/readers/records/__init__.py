@@ -1,0 +1,1 @@
+"""TFRecord files without TensorFlow: what the Object Detection API's and TFDS' readers share."""
