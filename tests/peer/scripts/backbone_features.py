@@ -40,7 +40,8 @@ def main(folder):
         np.savez(folder / f"{name}.npz", *(m.permute(0, 2, 3, 1).numpy() for m in maps))
 
     def stages(model):
-        return model.forward_intermediates(x, indices=4, intermediates_only=True)
+        # In float64, so that the difference is kdet's rounding and not the sum of both.
+        return model.double().forward_intermediates(x.double(), indices=4, intermediates_only=True)
 
     for name, (source, stride) in PUBLISHED.items():
         write(name, stages(timm.create_model(source, pretrained=True, output_stride=stride).eval()))
