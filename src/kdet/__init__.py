@@ -7,7 +7,7 @@ from kdet._registration import register_when_keras_loads
 from kdet.errors import KdetError
 
 if TYPE_CHECKING:
-    from kdet import distribute
+    from kdet import augment, distribute
     from kdet.data.dataset import Dataset
     from kdet.data.loading import load_dataset
     from kdet.data.sample import Sample
@@ -26,6 +26,7 @@ __all__ = [
     "KdetError",
     "KerasBackbone",
     "Sample",
+    "augment",
     "distribute",
     "load_dataset",
     "load_model",
@@ -44,8 +45,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "distribute":
-        return importlib.import_module("kdet.distribute")
+    if name in ("augment", "distribute"):
+        return importlib.import_module(f"kdet.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'kdet' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)

@@ -4,7 +4,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kdet.data.resize import ResizeRule, resize
+from kdet.data.resize import ResizeRule, centres, resample, resize
 from kdet.errors import KdetError
 
 sizes = st.tuples(st.integers(1, 90), st.integers(1, 90))
@@ -23,8 +23,16 @@ def test_equals_tensorflows_bilinear_resize(old, new):
 
 def test_a_mirrored_window_is_that_part_of_the_whole():
     whole = resize(noise((30, 50)), (45, 64))
-    part = resize(noise((30, 50)), (45, 64), window=(3, 7, 20, 40), mirror=True)
-    np.testing.assert_array_equal(part, whole[3:23, 7:47][:, ::-1])
+    part = np.zeros((20, 40, 3), np.float32)
+    rows, columns = centres(range(20), -3, 42, 30), centres(range(40), 47, -17, 50)
+    resample(noise((30, 50)), rows, columns, part)
+    np.testing.assert_allclose(part, whole[3:23, 7:47][:, ::-1], atol=1e-3)
+
+
+@pytest.mark.parametrize("new", [(700, 933), (301, 400)])
+def test_strips_leave_no_seams(new):
+    image = noise((480, 640))
+    np.testing.assert_allclose(resize(image, new), tf.image.resize(image, new), atol=0.05)
 
 
 def test_leaves_a_float_source_untouched():

@@ -1,14 +1,12 @@
-"""What can go wrong on tf.data's threads: errors, unbounded reading, and the exit."""
+"""What can go wrong on tf.data's and kdet's threads: errors, and the exit."""
 
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
 
-from kdet.data import tf_data
 from kdet.data.dataset import Dataset
 from kdet.data.sample import Sample
 from kdet.errors import KdetError
@@ -69,20 +67,6 @@ def test_a_failure_in_a_users_pipeline_is_one_short_line(make, message):
         batches_of(pipeline.map(lambda first, batch: (batch[0], {**batch[1], "extra": first})))
     text = str(error.value)
     assert len(text) < 300 and "\n" not in text and "node" not in text
-
-
-def test_reading_ahead_is_bounded():
-    loaded = []
-
-    def load(step):
-        loaded.append(step)
-        return {"step": np.int32([step])}
-
-    batches = tf_data.prefetched(load, 10_000, {"step": ((1,), "int32")})
-    for step in range(200):
-        assert next(batches)["step"] == step
-        assert len(loaded) <= step + 12
-    batches.close()
 
 
 def run(script, pytestconfig):

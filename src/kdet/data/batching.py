@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,16 +11,10 @@ import numpy as np
 
 from kdet.data import augmentation, tf_data
 from kdet.data.box_formats import check_box_format, from_xyxy
-from kdet.data.examples import (
-    BATCH_FIELDS,
-    Batch,
-    Example,
-    collate,
-    largest,
-    scale_boxes,
-    slots_for,
-)
+from kdet.data.examples import BATCH_FIELDS, Batch, Example, collate, largest, slots_for
+from kdet.data.objects import Objects
 from kdet.data.resize import ResizeRule, Size
+from kdet.data.tiles import Tile
 from kdet.errors import KdetError
 
 if TYPE_CHECKING:
@@ -38,7 +32,7 @@ class Schedule:
 
     batch_size: int
     shuffle: bool
-    augment: Sequence[augmentation.Augmentation]
+    augment: Sequence[augmentation.Step]
     seed: int
 
     def __post_init__(self) -> None:
@@ -71,8 +65,16 @@ class Schedule:
         leftovers = [index for canvas in sorted(waiting) for index in waiting[canvas]]
         return batches + chunks(leftovers, self.batch_size)
 
-    def augmented(self, examples: Iterable[Example], epoch: int) -> list[Example]:
-        return [augmentation.augmented(one, self.augment, self.seed, epoch) for one in examples]
+    def augmented(self, example: Example, epoch: int, pool: augmentation.Pool) -> Example:
+        """`example` after the steps, which depends on neither its batch nor its thread."""
+        if not self.augment:
+            return example
+        stream = np.random.SeedSequence(self.seed, spawn_key=(epoch, example.index))
+        return augmentation.augmented(example, self.augment, np.random.default_rng(stream), pool)
+
+    def slots(self, most_boxes: int) -> int:
+        """Room for the boxes of any augmented image."""
+        return slots_for(most_boxes * augmentation.images_joined(self.augment))
 
 
 def chunks(indices: list[int], size: int) -> list[list[int]]:
@@ -93,7 +95,9 @@ class SampleLoader:
     ) -> None:
         if not len(samples):
             raise KdetError("The data set holds no images.")
-        self._samples, self._rule, self._schedule, self._weights = samples, rule, schedule, weights
+        self._samples, self._rule, self._schedule = samples, rule, schedule
+        self._weights = np.ones(len(samples), np.float32) if weights is None else weights
+        self._pool = augmentation.Pool(self._example, self._weights)
         self.canvases: list[Size] = []
         self.max_objects, self.max_label, most_boxes = 0, -1, 0
         canvas_for = functools.cache(rule.canvas_for)
@@ -102,23 +106,22 @@ class SampleLoader:
             most_boxes = max(most_boxes, len(sample.labels))
             self.max_objects = max(self.max_objects, int((~sample.is_crowd).sum()))
             self.max_label = max(self.max_label, int(sample.labels.max(initial=-1)))
-        self.slots = slots_for(most_boxes) if with_targets else None
+        self.slots = schedule.slots(most_boxes) if with_targets else None
 
     def load(self, indices: Sequence[int], epoch: int, rows: range | None = None) -> Batch:
         """The batch of these images. Rows outside `rows` are blank: their files are not read."""
         rows = range(len(indices)) if rows is None else rows
-        own = self._schedule.augmented((self._example(indices[row]) for row in rows), epoch)
         examples = [
-            own[row - rows.start] if row in rows else self._blank(index)
+            self._schedule.augmented(self._example(index), epoch, self._pool)
+            if row in rows
+            else self._blank(index)
             for row, index in enumerate(indices)
         ]
         return collate(examples, largest([self.canvases[i] for i in indices]), self.slots)
 
     def _blank(self, index: int) -> Example:
         size = self._rule.resized(self._samples[index].size)
-        weight = 1.0 if self._weights is None else float(self._weights[index])
-        black = np.broadcast_to(np.float32(0), (*size, 3))
-        return Example(black, size, (0, 0, *size), self.canvases[index], index, weight)
+        return Example((), size, self.canvases[index], index, self._weights[index])
 
     def _example(self, index: int) -> Example:
         sample = self._samples[index]
@@ -129,18 +132,10 @@ class SampleLoader:
                 f"pixels, but its boxes are for {size[1]}×{size[0]}. If the file has changed, "
                 "load the data set again."
             )
-        scaled = self._rule.resized(size)
-        return Example(
-            source=image,
-            scaled=scaled,
-            window=(0, 0, *scaled),
-            canvas=self.canvases[index],
-            index=index,
-            weight=1.0 if self._weights is None else self._weights[index],
-            boxes=scale_boxes(sample.boxes, size, scaled),
-            labels=sample.labels,
-            is_crowd=sample.is_crowd,
-        )
+        objects = Objects(sample.boxes, sample.labels, sample.is_crowd)
+        canvas, weight = self.canvases[index], self._weights[index]
+        example = Example((Tile.of(image),), size, canvas, index, weight, objects)
+        return example.resized(self._rule.resized(size))
 
 
 def to_tf_dataset(

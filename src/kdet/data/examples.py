@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from kdet.data.resize import Size, Window, resize
+from kdet.data.objects import Move, Objects
+from kdet.data.resize import Size
+from kdet.data.tiles import Tile
 
 Batch = dict[str, np.ndarray]
 
@@ -24,49 +26,48 @@ TARGET_FIELDS = ("boxes", "labels", "is_crowd")
 
 @dataclass(frozen=True)
 class Example:
-    """An image and its objects. Geometry is only recorded, so that pixels are resampled once.
+    """An image and its objects. The objects move at once; the pixels wait for `paint`."""
 
-    The result is `source` resized to `scaled`, cut to `window`, then mirrored if `mirror`.
-    `boxes` are always in the result's pixels.
-    """
-
-    source: np.ndarray  # [h, w, 3]
-    scaled: Size
-    window: Window
+    tiles: tuple[Tile, ...]
+    size: Size
     canvas: Size  # the room that this image has, whatever its batch mates are
     index: int
     weight: float = 1.0
-    mirror: bool = False
-    boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4), np.float32))
-    labels: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
-    is_crowd: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+    objects: Objects = field(default_factory=Objects)
 
-    @property
-    def size(self) -> Size:
-        return self.window[2], self.window[3]
+    def showing(self, image: np.ndarray, objects: Objects) -> "Example":
+        """With `image` [h, w, 3] and its objects in the place of the present ones."""
+        size = image.shape[0], image.shape[1]
+        return replace(self, tiles=(Tile.of(image),), size=size, objects=objects)
 
-    def pixels(self) -> np.ndarray:
-        """The result, [*size, 3]."""
-        if self.size == self.scaled == self.source.shape[:2] and not self.mirror:
-            return self.source
-        return resize(self.source, self.scaled, window=self.window, mirror=self.mirror)
+    def moved(self, move: Move, size: Size) -> "Example":
+        """After `move`, which must leave everything inside the new `size`."""
+        tiles = tuple(tile.moved(move) for tile in self.tiles)
+        return replace(self, tiles=tiles, size=size, objects=self.objects.moved(move))
 
-    def keeping(self, keep: np.ndarray) -> "Example":
-        """Only the objects where `keep` [N] is true."""
-        return replace(
-            self, boxes=self.boxes[keep], labels=self.labels[keep], is_crowd=self.is_crowd[keep]
-        )
+    def resized(self, size: Size) -> "Example":
+        return self.moved(Move(scale=(size[1] / self.size[1], size[0] / self.size[0])), size)
 
+    def scaled(self, factor: float) -> "Example":
+        height, width = (max(1, round(side * factor)) for side in self.size)
+        return self.resized((height, width))
 
-def scale_boxes(boxes: np.ndarray, old: Size, new: Size) -> np.ndarray:
-    """`boxes` [N, 4] of an image of size `old`, once that image has size `new`."""
-    factors = np.array([new[1] / old[1], new[0] / old[0]] * 2)
-    return (boxes * factors).astype(np.float32)
+    def fitted(self) -> "Example":
+        """Shrunk, if it has outgrown its canvas."""
+        factor = min(self.canvas[0] / self.size[0], self.canvas[1] / self.size[1])
+        return self.scaled(factor) if factor < 1 else self
 
+    def cropped(self, top: int, left: int, size: Size, min_visible: float) -> "Example":
+        move = Move(shift=(-left, -top))
+        tiles = tuple(tile.moved(move).within(size) for tile in self.tiles)
+        objects = self.objects.moved(move).within(size, min_visible)
+        return replace(self, tiles=tiles, size=size, objects=objects)
 
-def clip_boxes(boxes: np.ndarray, size: Size) -> np.ndarray:
-    """`boxes` [N, 4] cut to an image of `size`."""
-    return np.clip(boxes, 0, np.array([size[1], size[0]] * 2, np.float32))
+    def paint(self, canvas: np.ndarray) -> np.ndarray:
+        """Write the pixels at the top left of `canvas` [H, W, 3], and return that."""
+        for tile in self.tiles:
+            tile.paint(canvas)
+        return canvas
 
 
 def slots_for(count: int) -> int:
@@ -92,12 +93,12 @@ def collate(examples: Sequence[Example], canvas: Size, slots: int | None) -> Bat
         "indices": np.array([example.index for example in examples], np.int32),
     }
     for image, example in zip(batch["images"], examples, strict=True):
-        image[: example.size[0], : example.size[1]] = example.pixels()
+        example.paint(image)
     if slots is not None:
         batch["boxes"] = np.zeros((count, slots, 4), np.float32)
         batch["labels"] = np.full((count, slots), -1, np.int32)
         batch["is_crowd"] = np.zeros((count, slots), np.int32)
         for row, example in enumerate(examples):
             for name in TARGET_FIELDS:
-                batch[name][row, : len(example.labels)] = getattr(example, name)
+                batch[name][row, : len(example.objects)] = getattr(example.objects, name)
     return batch

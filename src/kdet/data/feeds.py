@@ -8,18 +8,11 @@ from numbers import Real
 from os import PathLike
 from typing import Any
 
-from kdet.data import augmentation, streams, tensors, tf_data
+from kdet.data import augmentation, streams, tensors
 from kdet.data.batching import Grouping, SampleLoader, Schedule, chunks
 from kdet.data.dataset import Dataset
-from kdet.data.examples import (
-    BATCH_FIELDS,
-    TARGET_FIELDS,
-    Batch,
-    Example,
-    collate,
-    largest,
-    slots_for,
-)
+from kdet.data.examples import Batch, Example, collate, largest
+from kdet.data.prefetching import prefetched
 from kdet.data.resize import ResizeRule, Size
 from kdet.data.sample import Sample
 from kdet.data.tensor_checks import TensorChecker, check_weights
@@ -137,11 +130,6 @@ class _SampleFeed(Feed):
         )
         self._samples, self._schedule, self._own_rows = samples, schedule, use.own_rows
         self._grouping: Grouping = "mostly" if use.training else "always"
-        self._fields = {
-            name: spec
-            for name, spec in BATCH_FIELDS.items()
-            if use.with_targets or name not in TARGET_FIELDS
-        }
         self.steps = len(self._plan(0))
         if use.with_targets:
             self.max_objects = self._loader.max_objects
@@ -155,12 +143,10 @@ class _SampleFeed(Feed):
         return self._schedule.plan(self._loader.canvases, number, self._grouping)
 
     def epoch(self, number: int) -> Iterator[Batch]:
-        plan = self._plan(number)
+        def load(indices: list[int]) -> Batch:
+            return self._loader.load(indices, number, self._own_rows(len(indices)))
 
-        def load(step: int) -> Batch:
-            return self._loader.load(plan[step], number, self._own_rows(len(plan[step])))
-
-        return tf_data.prefetched(load, len(plan), self._fields)
+        return prefetched(load, self._plan(number))
 
     def fingerprint(self, first: Batch) -> bytes:
         return first["indices"].tobytes() + repr([sample.id for sample in self._samples]).encode()
@@ -176,7 +162,8 @@ class _ArrayFeed(Feed):
         self._canvases = [example.canvas for example in self._examples]
         if use.few_shapes and len(set(self._canvases)) > 1:
             self._canvases = [_coarse(canvas) for canvas in self._canvases]
-        self._slots = _slots(self._examples) if use.with_targets else None
+        self._pool = _pool(self._examples, self._checker)
+        self._slots = _slots(self._examples, schedule) if use.with_targets else None
         self.max_objects = _max_objects(self._examples) if use.with_targets else None
         self.steps = len(self._plan(0))
         # The range is judged on images from all over, so that one dark batch can't mislead.
@@ -190,11 +177,13 @@ class _ArrayFeed(Feed):
         return [batch for _, run in runs for batch in chunks(list(run), self._schedule.batch_size)]
 
     def epoch(self, number: int) -> Iterator[Batch]:
-        for indices in self._plan(number):
+        def load(indices: list[int]) -> Batch:
             examples = [self._examples[index] for index in indices]
             self._checker.check_pixels(examples)
-            canvas = largest([self._canvases[index] for index in indices])
-            yield collate(self._schedule.augmented(examples, number), canvas, self._slots)
+            examples = [self._schedule.augmented(one, number, self._pool) for one in examples]
+            return collate(examples, largest([self._canvases[i] for i in indices]), self._slots)
+
+        return prefetched(load, self._plan(number))
 
 
 class _StreamFeed(Feed):
@@ -218,8 +207,10 @@ class _StreamFeed(Feed):
             canvas = largest([example.canvas for example in examples])
             if self._use.few_shapes and not self._stream.has_one_shape:
                 canvas = _coarse(canvas)
-            slots = _slots(examples) if with_targets else None
-            yield collate(self._schedule.augmented(examples, number), canvas, slots)
+            slots = _slots(examples, self._schedule) if with_targets else None
+            pool = _pool(examples, self._checker)
+            examples = [self._schedule.augmented(one, number, pool) for one in examples]
+            yield collate(examples, canvas, slots)
         if not count:
             raise KdetError(self._stream.when_empty)
 
@@ -249,11 +240,19 @@ def _refuse_beside(source: str, **arguments: Any) -> None:
 
 
 def _max_objects(examples: list[Example]) -> int:
-    return max(int((~example.is_crowd).sum()) for example in examples)
+    return max(int((~example.objects.is_crowd).sum()) for example in examples)
 
 
-def _slots(examples: list[Example]) -> int:
-    return slots_for(max(len(example.labels) for example in examples))
+def _slots(examples: list[Example], schedule: Schedule) -> int:
+    return schedule.slots(max(len(example.objects) for example in examples))
+
+
+def _pool(examples: list[Example], checker: TensorChecker) -> augmentation.Pool:
+    def checked(row: int) -> Example:
+        checker.check_pixels([examples[row]])
+        return examples[row]
+
+    return augmentation.Pool(checked, [example.weight for example in examples])
 
 
 def _coarse(canvas: Size) -> Size:

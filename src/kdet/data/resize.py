@@ -8,9 +8,9 @@ import numpy as np
 from kdet.errors import KdetError
 
 Size = tuple[int, int]  # height, width
-Window = tuple[int, int, int, int]  # top, left, height, width
 
 STRIDE = 32  # of the backbone's coarsest level; every canvas is a multiple of it
+_STRIP = 2**18  # values resampled at a time; their temporaries then stay in the cache
 
 
 def round_up(side: float) -> int:
@@ -66,33 +66,65 @@ class ResizeRule:
         return next(rung for rung in rungs if rung >= side)
 
 
-def resize(
-    image: np.ndarray, size: Size, *, window: Window | None = None, mirror: bool = False
-) -> np.ndarray:
-    """Resample `image` [h, w, C] to float32: bilinear, half-pixel centres, no antialiasing.
+def resize(image: np.ndarray, size: Size) -> np.ndarray:
+    """Resample `image` [h, w, C] to float32: bilinear, half-pixel centres, no antialiasing."""
+    result = np.empty((*size, image.shape[2]), np.float32)
+    rows, columns = (centres(range(size[i]), 0, size[i], image.shape[i]) for i in range(2))
+    resample(image, rows, columns, result)
+    return result
 
-    With `window`, only that part of the result is computed. `mirror` swaps its left and right.
+
+def centres(pixels: range, start: float, end: float, length: int) -> np.ndarray:
+    """Where `pixels` fall on a source of `length` that is laid from `start` to `end`."""
+    places = np.arange(pixels.start, pixels.stop) + (0.5 - start)
+    return np.clip(places * (length / (end - start)) - 0.5, 0, length - 1)
+
+
+def resample(
+    image: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    result: np.ndarray,
+    color: np.ndarray | None = None,
+) -> None:
+    """Fill `result` [H, W, C] from `image` [h, w, C] at fractional `rows` [H] and `columns` [W].
+
+    `color` [4, 4] acts on each pixel's (red, green, blue, 1).
     """
-    top, left, height, width = window or (0, 0, *size)
     channels = image.shape[2]
-    rows = np.arange(top, top + height)
-    columns = np.arange(left, left + width)[:: -1 if mirror else 1]
-
-    # Rows of interleaved channels keep NumPy's inner loops long; a last axis of 3 is far slower.
-    flat = image.reshape(image.shape[0], -1)
-    above, below, down = _neighbours(rows, image.shape[0], size[0])
-    flat = _blend(flat, above, below, down[:, None], axis=0)
-    before, after, across = _neighbours(columns, image.shape[1], size[1])
+    needed, before, after, across = _neighbours(columns)
     before, after = ((i[:, None] * channels + np.arange(channels)).ravel() for i in (before, after))
-    flat = _blend(flat, before, after, across.repeat(channels), axis=1)
-    return flat.reshape(height, width, channels)
+    across = across.repeat(channels)
+    height = max(1, _STRIP // len(across))
+    for top in range(0, len(rows), height):
+        span, above, below, down = _neighbours(rows[top : top + height])
+        # Rows of interleaved channels keep NumPy's inner loops long; a last axis of 3 is slow.
+        strip = image[span, needed].reshape(span.stop - span.start, -1)
+        # Blending columns and colours costs most, so it is done where there are fewer rows.
+        if len(strip) < len(down):
+            strip = _blend(_recolored(strip, color), before, after, across, axis=1)
+            strip = _blend(strip, above, below, down[:, None], axis=0)
+        else:
+            strip = _blend(strip, above, below, down[:, None], axis=0)
+            strip = _recolored(_blend(strip, before, after, across, axis=1), color)
+        result[top : top + height] = strip.reshape(len(down), -1, channels)
 
 
-def _neighbours(positions: np.ndarray, old: int, new: int) -> tuple[np.ndarray, ...]:
-    """The source pixels on both sides of each output position, and the second one's share."""
-    centres = np.clip((positions + 0.5) * (old / new) - 0.5, 0, old - 1)
-    first = centres.astype(np.intp)
-    return first, np.minimum(first + 1, old - 1), (centres - first).astype(np.float32)
+def _neighbours(places: np.ndarray) -> tuple[slice, np.ndarray, np.ndarray, np.ndarray]:
+    """The span of source pixels that `places` need, the two in it around each, and their mix."""
+    first, second = places.astype(np.intp), np.ceil(places).astype(np.intp)
+    span = slice(int(first.min()), int(second.max()) + 1)
+    return span, first - span.start, second - span.start, (places - first).astype(np.float32)
+
+
+def _recolored(rows: np.ndarray, color: np.ndarray | None) -> np.ndarray:
+    if color is None:
+        return rows
+    # One small product a row: BLAS would spread a large one over threads that then spin.
+    pixels = rows.astype(np.float32, copy=False).reshape(len(rows), -1, 3)
+    result = (pixels @ color[:3, :3].T.astype(np.float32, order="C")).reshape(rows.shape)
+    result += np.tile(color[:3, 3].astype(np.float32), pixels.shape[1])
+    return np.clip(result, 0, 255, out=result)
 
 
 def _blend(

@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from kdet.data.box_formats import BOX_FORMATS, check_box_format, to_xyxy
-from kdet.data.examples import Example, clip_boxes
+from kdet.data.examples import Example
+from kdet.data.objects import Objects, clip_boxes
 from kdet.data.resize import Size, round_up
 from kdet.data.tensors import Rows
+from kdet.data.tiles import Tile
 from kdet.errors import KdetError
 from kdet.notices import notify
 
@@ -37,7 +39,8 @@ class TensorChecker:
         return self._repaired(examples)
 
     def check_pixels(self, examples: list[Example]) -> None:
-        ranges = [(float(one.source.min()), float(one.source.max())) for one in examples]
+        sources = [example.tiles[0].source for example in examples]
+        ranges = [(float(source.min()), float(source.max())) for source in sources]
         for example, extremes in zip(examples, ranges, strict=True):
             if not np.isfinite(extremes).all():
                 raise KdetError(
@@ -48,7 +51,7 @@ class TensorChecker:
         # Once ordinary pixels have been seen, a nearly black batch is only a dark one.
         if self._range_is_settled or low == high == 0:
             return
-        is_float = any(example.source.dtype.kind in "fb" for example in examples)
+        is_float = any(source.dtype.kind in "fb" for source in sources)
         advice = None
         if high > 512:
             advice = "Scale them down to that range."
@@ -78,12 +81,8 @@ class TensorChecker:
         is_crowd = np.zeros(len(boxes), bool)
         if rows.is_crowd is not None:
             is_crowd = _per_box(rows.is_crowd[row], "is_crowd", len(boxes), index) > 0
-        return replace(
-            example,
-            boxes=boxes.astype(np.float32),
-            labels=labels.astype(np.int32),
-            is_crowd=is_crowd,
-        ).keeping(labels >= 0)
+        objects = Objects(boxes.astype(np.float32), labels.astype(np.int32), is_crowd)
+        return replace(example, objects=objects[labels >= 0])
 
     def _check_labels(self, labels: np.ndarray, index: int) -> None:
         labels = labels.astype(np.float64)
@@ -104,8 +103,8 @@ class TensorChecker:
         """Refuse boxes that often make no sense as declared, yet do in another format."""
         if self._boxes_seen >= _ENOUGH_BOXES or not examples:
             return
-        boxes = np.concatenate([one.boxes for one in examples])
-        counts = [len(one.boxes) for one in examples]
+        boxes = np.concatenate([one.objects.boxes for one in examples])
+        counts = [len(one.objects) for one in examples]
         sizes = np.repeat(np.array([one.size for one in examples], np.float32), counts, axis=0)
         # Padding with zeros or -1 says nothing about the format, and neither does NaN.
         telling = np.isfinite(boxes).all(axis=1) & (boxes != boxes[:, :1]).any(axis=1)
@@ -130,14 +129,14 @@ class TensorChecker:
         repaired, left_out, clipped, touched = [], 0, 0, []
         for example in examples:
             with np.errstate(invalid="ignore", over="ignore"):
-                given = to_xyxy(example.boxes, self._format, example.size)
+                given = to_xyxy(example.objects.boxes, self._format, example.size)
                 boxes = clip_boxes(given, example.size)
                 keep = np.isfinite(given).all(axis=1) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
                 moved = keep & (np.abs(boxes - given) > 0.01).any(axis=1)
             left_out, clipped = left_out + int((~keep).sum()), clipped + int(moved.sum())
             if moved.any() or not keep.all():
                 touched.append(example.index)
-            repaired.append(replace(example, boxes=boxes).keeping(keep))
+            repaired.append(replace(example, objects=replace(example.objects, boxes=boxes)[keep]))
         if touched and not self._has_notified:
             self._has_notified = True
             notify(
@@ -163,14 +162,8 @@ def _example(rows: Rows, row: int, index: int, weight: float) -> Example:
     size = full = image.shape[0], image.shape[1]
     if rows.image_sizes is not None:
         size = _valid_area(rows.image_sizes[row], full, index)
-    return Example(
-        source=image[: size[0], : size[1]],
-        scaled=size,
-        window=(0, 0, *size),
-        canvas=(round_up(full[0]), round_up(full[1])),
-        index=index,
-        weight=weight,
-    )
+    tile, canvas = Tile.of(image[: size[0], : size[1]]), (round_up(full[0]), round_up(full[1]))
+    return Example((tile,), size, canvas, index, weight)
 
 
 def _rgb(image: np.ndarray, index: int) -> np.ndarray:

@@ -11,13 +11,10 @@ from typing import Any
 import numpy as np
 
 from kdet.data.examples import Batch
+from kdet.data.prefetching import AHEAD, THREADS
 from kdet.errors import KdetError
 
 Fields = Mapping[str, tuple[tuple[int | None, ...], str]]  # name: shape, type
-
-# Fixed, because autotuning may fill a large share of the machine's memory with batches.
-_THREADS = 4
-_PREFETCH = 2
 
 _open_passes: "weakref.WeakSet[Generator[Any, None, None]]" = weakref.WeakSet()
 
@@ -33,37 +30,6 @@ def _close_passes() -> None:
 def is_pipeline(x: Any) -> bool:
     tf = sys.modules.get("tensorflow")
     return tf is not None and isinstance(x, tf.data.Dataset)
-
-
-def prefetched(load: Callable[[int], Batch], steps: int, fields: Fields) -> Iterator[Batch]:
-    """`load(0)`, `load(1)`, ... computed ahead on tf.data's threads. Errors arrive unchanged."""
-    try:
-        import tensorflow as tf
-    except ImportError:
-        yield from map(load, range(steps))
-        return
-
-    # An exception that crosses the graph is logged and loses its type, so it goes round instead.
-    errors: dict[int, Exception] = {}
-
-    def guarded(step: int) -> Batch:
-        try:
-            return load(step)
-        except Exception as error:
-            errors[step] = error
-            return {name: np.zeros(0, dtype) for name, (_, dtype) in fields.items()}
-
-    with tf.device("CPU"):
-        batches = tf.data.Dataset.range(steps).map(
-            _in_graph(guarded, fields), num_parallel_calls=_THREADS, deterministic=True
-        )
-        batches = batches.prefetch(_PREFETCH)
-    with contextlib.closing(iterate(batches)) as elements:
-        for step in range(steps):  # never past the end, which some versions of TensorFlow log
-            batch = next(elements)
-            if step in errors:
-                raise errors.pop(step)
-            yield {name: batch[name].numpy() for name in fields}
 
 
 def pipeline(
@@ -86,9 +52,9 @@ def pipeline(
         tf.data.Dataset.range(1)
         .flat_map(convert(one_pass))
         .apply(tf.data.experimental.assert_cardinality(steps))
-        .map(_in_graph(load, fields), num_parallel_calls=_THREADS, deterministic=True)
+        .map(_in_graph(load, fields), num_parallel_calls=THREADS, deterministic=True)
         .map(convert(as_pair))
-        .prefetch(_PREFETCH)
+        .prefetch(AHEAD)
     )
 
 
