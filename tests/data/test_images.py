@@ -6,6 +6,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from kdet import KdetError
+from kdet.data import limits
 from kdet.data.images import image_size, list_images, read_image
 
 NOISE = np.random.default_rng(0).integers(0, 256, (6, 9, 3), np.uint8)
@@ -45,6 +46,40 @@ def test_modes_are_decoded_by_content(tmp_path, mode, format):
     pixels = read_image(tmp_path / "a.jpg")
     assert pixels.dtype == np.uint8
     np.testing.assert_allclose(pixels, np.full((6, 9, 3), colour), atol=2)
+
+
+@pytest.mark.parametrize(
+    ("format", "options"),
+    [
+        ("JPEG", {"quality": 100, "subsampling": 0}),
+        ("JPEG", {"quality": 100, "subsampling": 0, "progressive": True}),
+        ("PNG", {}),
+        ("BMP", {}),
+        ("WEBP", {"lossless": True}),
+        ("TIFF", {}),
+        ("TIFF", {"compression": "tiff_lzw"}),
+    ],
+)
+def test_formats_are_read_past_pillows_own_limit(tmp_path, monkeypatch, recwarn, format, options):
+    Image.fromarray(NOISE).save(path := tmp_path / "a.dcm", format, **options)
+    limit = 40 if format == "WEBP" else 10  # Pillow warns past its limit, and refuses past twice it
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", limit)
+    for source in (path, path.read_bytes()):
+        np.testing.assert_allclose(read_image(source), NOISE, atol=4 if format == "JPEG" else 0)
+        assert image_size(source) == (6, 9)
+    assert (Image.MAX_IMAGE_PIXELS, recwarn.list) == (limit, [])
+
+
+def test_the_limit_on_pixels_is_told_from_the_header():
+    def claiming(height, width):
+        png = deep_png(np.zeros((1, 1, 1)), 0)
+        header = b"IHDR" + struct.pack(">II", width, height) + png[24:29]
+        return png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
+
+    assert image_size(claiming(2**15, 2**15)) == (2**15, 2**15)
+    for read in (image_size, read_image):
+        with pytest.raises(KdetError, match=f"32769×32768 .* limit of {limits.MAX_PIXELS:,}"):
+            read(claiming(2**15, 2**15 + 1))
 
 
 @pytest.mark.parametrize("depth", [8, 12, 16])

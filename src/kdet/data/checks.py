@@ -9,6 +9,7 @@ from kdet.data.box_formats import to_xyxy
 from kdet.data.class_names import near_misses
 from kdet.data.image_checks import measure
 from kdet.data.issues import Issue
+from kdet.data.limits import check_box_count
 from kdet.data.table import Draft, Table
 from kdet.errors import KdetError
 
@@ -16,6 +17,7 @@ from kdet.errors import KdetError
 def check_draft(draft: Draft, classes: list[str], origin: str) -> tuple[Table, list[Issue]]:
     """The usable part of a draft, in xyxy pixels, and a record of all that was changed."""
     issues = list(draft.issues)
+    _check_counts(draft.table)
     _check_labels(draft.table, classes)
     with np.errstate(invalid="ignore", over="ignore"):
         table = _place_boxes(draft, issues)
@@ -51,6 +53,13 @@ def _place_boxes(draft: Draft, issues: list[Issue]) -> Table:
     if not in_pixels:
         boxes = boxes * table.images.sizes[table.objects.owners][:, [1, 0, 1, 0]]
     return replace(table, objects=replace(table.objects, boxes=boxes))
+
+
+def _check_counts(table: Table) -> None:
+    if len(counts := np.bincount(table.objects.owners)):
+        fullest = counts.argmax()
+        place = f"{table.images.files[fullest]} ({table.images.ids[fullest]})"
+        check_box_count(int(counts[fullest]), place)
 
 
 def _check_labels(table: Table, classes: list[str]) -> None:

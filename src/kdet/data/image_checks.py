@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from kdet.data.image_files import Embedded
 from kdet.data.images import Turn, read_header
 from kdet.data.issues import Issue
 from kdet.data.table import Table
@@ -28,7 +29,7 @@ def measure(table: Table, *, in_pixels: bool, issues: list[Issue]) -> Table:
             try:
                 size, turn = read_header(table.images.sources[index])
             except KdetError as error:
-                if not isinstance(table.images.sources[index], str):
+                if not isinstance(table.images.sources[index], str | Embedded):
                     raise KdetError(f"{file}: {error}") from error
                 issues.append(Issue("unreadable image", file, "", f"image left out. {error}"))
                 is_readable[index] = False

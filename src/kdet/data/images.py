@@ -1,26 +1,35 @@
 """Decoding any image, by its content, to upright 8-bit RGB."""
 
-import io
 import os
-import struct
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 
+from kdet.data import dicom
+from kdet.data.image_files import (
+    DECODING_ERRORS,
+    IN_MEMORY,
+    Embedded,
+    allocate,
+    explained,
+    open_file,
+    open_with_pillow,
+)
 from kdet.errors import KdetError
 from kdet.files import PathLike
 
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff"})
-ImageSource = PathLike | bytes | Image.Image | np.ndarray
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", *dicom.SUFFIXES}
+)
+ImageSource = PathLike | bytes | Image.Image | np.ndarray | Embedded
 
-# Naming the formats keeps a mislabelled file from decoders that run programs (EPS).
-_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM", "JPEG2000")
-_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, struct.error, TypeError)
+_ENCODED = (str, os.PathLike, bytes, Embedded)
 _ORIENTATION_TAG = 0x0112
 _SENSOR_DEPTHS = (8, 10, 12, 14, 16)
 _OTHER_BYTE = {"16B": "16L", "16L": "16B", "16N": "16B" if sys.byteorder == "little" else "16L"}
@@ -47,26 +56,34 @@ _TURNS = {
 
 def read_image(source: ImageSource) -> np.ndarray:
     """Decode a path, encoded bytes, a PIL image or an array to uint8 `[H, W, 3]`."""
-    if not _is_for_pillow(source):
+    if isinstance(source, Image.Image):
+        with explained(IN_MEMORY):
+            return _upright(_turn(source), _decode(source))
+    if not isinstance(source, _ENCODED):
         return _to_rgb(_as_pixels(source))
-    with _opened(source) as image:
+    with open_file(source) as (file, name):
+        if dicom.is_dicom(file, name):
+            return _to_rgb(dicom.read_pixels(file, name))
+        image = open_with_pillow(file, name)
         turn = _turn(image)
-        pixels = _to_rgb(_decode(image, source))
-    if turn.swap:
-        pixels = pixels.swapaxes(0, 1)
-    return np.ascontiguousarray(
-        pixels[:: -1 if turn.mirror_y else 1, :: -1 if turn.mirror_x else 1]
-    )
+        if _is_deep_colour(image):
+            deep = _decode_deep_colour(image, partial(open_with_pillow, file, name))
+            return _upright(turn, _from_sensor(deep))
+        allocate(image)
+        return _upright(turn, _decode(image))
 
 
 def read_header(source: ImageSource) -> tuple[tuple[int, int], Turn]:
     """The upright (height, width) and the EXIF turn that gives it, without decoding."""
-    if not _is_for_pillow(source):
+    if isinstance(source, Image.Image):
+        return _header(source)
+    if not isinstance(source, _ENCODED):
         height, width = _as_pixels(source).shape[:2]
         return (height, width), Turn()
-    with _opened(source) as image:
-        turn = _turn(image)
-        return (image.size if turn.swap else (image.height, image.width)), turn
+    with open_file(source) as (file, name):
+        if dicom.is_dicom(file, name):
+            return dicom.read_size(file, name), Turn()
+        return _header(open_with_pillow(file, name))
 
 
 def image_size(source: ImageSource) -> tuple[int, int]:
@@ -85,31 +102,31 @@ def list_images(folder: PathLike) -> list[Path]:
         entries = list(Path(folder).expanduser().iterdir())
     except OSError as error:
         raise KdetError(f"Can't list {folder}: {error.strerror}. Check the path.") from error
-    return sorted(path for path in entries if is_image_name(path.name) and not path.is_dir())
+    return sorted(path for path in entries if _is_image_file(path))
 
 
-def _is_for_pillow(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike | bytes | Image.Image)
+def _is_image_file(path: Path) -> bool:
+    if is_image_name(path.name):
+        return not path.is_dir()
+    # Scanners write DICOM files with no suffix, and DICOMDIR as their index.
+    if not path.name.startswith((".", "DICOMDIR")) and path.is_file():
+        with suppress(OSError), path.open("rb") as file:
+            return dicom.is_dicom(file, path.name)
+    return False
 
 
-@contextmanager
-def _opened(source: Any) -> Iterator[Any]:
-    name = source if isinstance(source, str | os.PathLike) else "given in memory"
-    try:
-        if isinstance(source, Image.Image):
-            yield source
-        else:
-            file = io.BytesIO(source) if isinstance(source, bytes) else Path(source).expanduser()
-            with Image.open(file, formats=_FORMATS) as image:
-                yield image
-    except FileNotFoundError as error:
-        raise KdetError(f"The image {name} does not exist. Check the path.") from error
-    except Image.DecompressionBombError as error:
-        raise KdetError(f"The image {name} is too large: {error} Cut it into tiles.") from error
-    except _DECODING_ERRORS as error:
-        unknown = isinstance(error, UnidentifiedImageError)
-        cause = "it is damaged, or not JPEG, PNG, BMP, WebP or TIFF" if unknown else error
-        raise KdetError(f"Can't read the image {name}: {cause}. Replace or remove it.") from error
+def _header(image: Image.Image) -> tuple[tuple[int, int], Turn]:
+    turn = _turn(image)
+    return (image.size if turn.swap else (image.height, image.width)), turn
+
+
+def _upright(turn: Turn, stored: np.ndarray) -> np.ndarray:
+    pixels = _to_rgb(stored)
+    if turn.swap:
+        pixels = pixels.swapaxes(0, 1)
+    return np.ascontiguousarray(
+        pixels[:: -1 if turn.mirror_y else 1, :: -1 if turn.mirror_x else 1]
+    )
 
 
 def _turn(image: Image.Image) -> Turn:
@@ -120,17 +137,15 @@ def _turn(image: Image.Image) -> Turn:
     try:
         exif.load(image.info["exif"])
         return _TURNS.get(exif.get(_ORIENTATION_TAG, 1), Turn())
-    except _DECODING_ERRORS:
+    except DECODING_ERRORS:
         return Turn()  # Viewers, too, show such a picture as it is stored.
 
 
-def _decode(image: Any, source: Any) -> np.ndarray:
+def _decode(image: Any) -> np.ndarray:
     if image.mode.startswith("I"):
         return _from_sensor(np.array(image))
     if image.mode == "F":
         return _stretch(np.nan_to_num(np.array(image), posinf=0, neginf=0))
-    if image is not source and _is_deep_colour(image):
-        return _from_sensor(_decode_deep_colour(image, source))
     if image.mode in ("RGB", "L"):
         return np.array(image)
     return np.array(image.convert("RGBA" if image.mode == "P" else "RGB"))
@@ -149,15 +164,18 @@ def _is_deep_colour(image: Any) -> bool:
     return bands in ("RGB", "RGBA", "LA") and depth in _OTHER_BYTE
 
 
-def _decode_deep_colour(image: Any, source: Any) -> np.ndarray:
+def _decode_deep_colour(image: Any, reopen: Callable[[], Any]) -> np.ndarray:
     """Pillow keeps only the high byte of 16-bit colour, in which 12-bit values are black."""
     bands, _, depth = _raw_mode(image.tile[0]).partition(";")
+    allocate(image)
     if bands == "LA":
         image.tile = [_with_raw_mode(tile, "RGBA") for tile in image.tile]
         return np.array(image).view(">u2")[..., 0]
-    with _opened(source) as again:
-        again.tile = [_with_raw_mode(tile, f"{bands};{_OTHER_BYTE[depth]}") for tile in again.tile]
-        return (np.array(image).astype(np.uint16) << 8 | np.array(again))[..., :3]
+    high_bytes = np.array(image).astype(np.uint16)
+    again = reopen()
+    allocate(again)
+    again.tile = [_with_raw_mode(tile, f"{bands};{_OTHER_BYTE[depth]}") for tile in again.tile]
+    return (high_bytes << 8 | np.array(again))[..., :3]
 
 
 def _from_sensor(pixels: np.ndarray) -> np.ndarray:

@@ -40,7 +40,8 @@ class Sample:
         self.source_id = source_id
         self.masks = None
         self._size = size
-        self.boxes = self._numbers("boxes", boxes).astype(np.float32)
+        with np.errstate(over="ignore"):  # What overflows is listed as not finite.
+            self.boxes = self._numbers("boxes", boxes).astype(np.float32)
         if not self.boxes.size:
             self.boxes = self.boxes.reshape(0, 4)
         if self.boxes.ndim != 2 or self.boxes.shape[1] != 4:

@@ -28,9 +28,14 @@ def as_samples(images: Any) -> Sequence[Sample]:
     for position, source in enumerate(_sources(images)):
         if not isinstance(source, Sample):
             file = source if isinstance(source, Path) else getattr(source, "filename", None)
-            source = Sample(source, id=Path(os.fsdecode(file)).stem if file else str(position))
+            source = Sample(source, id=_stem(Path(os.fsdecode(file))) if file else str(position))
         samples.append(source)
     return samples
+
+
+def _stem(path: Path) -> str:
+    """DICOM files have names such as 1.2.840.7, whose end is no suffix."""
+    return path.name if path.suffix[1:].isdigit() else path.stem
 
 
 def _sources(images: Any) -> Iterator[Any]:
