@@ -28,6 +28,11 @@ def check_class_names(names: Any) -> list[str]:
     return listed
 
 
+def clean_name(text: str) -> str:
+    """A name from a file, without what can't be seen: macOS' split accents, no-break spaces."""
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip()
+
+
 def near_misses(names_a: Iterable[str], names_b: Iterable[str]) -> list[tuple[str, str]]:
     """Pairs (a, b) that differ, but only in case, spaces, punctuation or Unicode form."""
     spellings = defaultdict(list)

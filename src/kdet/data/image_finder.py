@@ -2,7 +2,8 @@
 
 import os
 import unicodedata
-from pathlib import Path
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
 
 from kdet.data.images import is_image_name
 from kdet.data.issues import Issue
@@ -16,13 +17,16 @@ IMAGE_FOLDERS = ("images", "jpegimages", "image", "imgs", "img")
 class ImageFinder:
     """Looks in `images` if given, or else around the `annotations` folder, then in the tree."""
 
-    def __init__(self, tree: Tree, annotations: Path, split: str, images: Path | None) -> None:
+    def __init__(
+        self, tree: Tree, annotations: Path, split: str, images: Path | None, *, widen: bool = True
+    ) -> None:
         self._tree = tree
         self._split = split_in(split)
         self._annotations = annotations
-        self._may_widen = images is None
+        self._may_widen = widen and images is None
         folders = self._under(images) if images else self._around(annotations)
         self._folders = [str(folder) for folder in dict.fromkeys(folders)]
+        self._joined: dict[tuple[str, str], str | None] = {}
         self._indexes: dict[str, dict[str, str]] = {}
         self._loose_indexes: dict[str, dict[str, str]] = {}
 
@@ -36,20 +40,11 @@ class ImageFinder:
             return self._look_up(name)
         return found
 
-    def _look_up(self, name: str) -> str | None:
-        if "/" in name:
-            if path := self._by_path(name):
-                return path
-            name = name.rpartition("/")[2]
-        for folder in self._folders:
-            if name in self._index(folder):
-                return f"{folder}{os.sep}{name}"
-        keys = [_loose(name)] + ([_loose(name.rpartition(".")[0])] if is_image_name(name) else [])
-        for key in keys:
-            for folder in self._folders:
-                if found := self._loose_index(folder).get(key):
-                    return f"{folder}{os.sep}{found}"
-        return None
+    def find_for(self, file: Path, name: str) -> str | None:
+        """The image of an annotation file. Its own name counts first: `name` may be stale."""
+        is_alike = PureWindowsPath(name).stem == file.stem
+        names = [name, file.stem] if is_alike else [file.stem, name]
+        return next(filter(None, (self.find(name) for name in names if name)), None)
 
     def none_found(self, origin: Path, example: str) -> KdetError:
         return KdetError(
@@ -57,11 +52,30 @@ class ImageFinder:
             f"{', '.join(self._folders[:5])}. Name their folder with images= (--images)."
         )
 
-    def _by_path(self, name: str) -> str | None:
-        parts = name.split("/")
-        tails = ["/".join(parts[start:]) for start in range(len(parts) - 1)]
-        paths = (Path(folder, tail) for tail in tails for folder in self._folders)
-        return next((str(path) for path in paths if is_file(path)), None)
+    def _look_up(self, path: str) -> str | None:
+        name = path.rpartition("/")[2]
+        for folder in self._places(path):
+            if name in self._index(folder):
+                return f"{folder}{os.sep}{name}"
+        keys = [loose(name)] + ([loose(name.rpartition(".")[0])] if is_image_name(name) else [])
+        for key in keys:
+            for folder in self._places(path):
+                if found := self._loose_index(folder).get(key):
+                    return f"{folder}{os.sep}{found}"
+        return None
+
+    def _places(self, path: str) -> Iterator[str]:
+        """The folders that a path may mean: by its longest end first, and by its name last."""
+        tail = path[: path.rfind("/") + 1]
+        while tail:
+            for folder in self._folders:
+                if (folder, tail) not in self._joined:
+                    joined = str(Path(folder, tail))
+                    self._joined[folder, tail] = joined if os.path.isdir(joined) else None  # noqa: PTH112
+                if place := self._joined[folder, tail]:
+                    yield place
+            tail = tail.partition("/")[2]
+        yield from self._folders
 
     def _index(self, folder: str) -> dict[str, str]:
         if folder not in self._indexes:
@@ -71,8 +85,8 @@ class ImageFinder:
     def _loose_index(self, folder: str) -> dict[str, str]:
         if folder not in self._loose_indexes:
             names = [name for name in self._index(folder) if is_image_name(name)]
-            stems = {_loose(name.rpartition(".")[0]): name for name in reversed(names)}
-            self._loose_indexes[folder] = stems | {_loose(name): name for name in names}
+            stems = {loose(name.rpartition(".")[0]): name for name in reversed(names)}
+            self._loose_indexes[folder] = stems | {loose(name): name for name in names}
         return self._loose_indexes[folder]
 
     def _under(self, top: Path) -> list[Path]:
@@ -116,10 +130,18 @@ def missing_image(file: Path | str, row: str, name: str) -> Issue:
     return Issue("missing image", str(file), row, f"no image {name!r} was found; left out")
 
 
+def unlabelled_images(tree: Tree, folders: list[Path], found: set[str], kind: str) -> list[Issue]:
+    """For formats with a file an image: the images in these folders that no such file names."""
+    images = [str(f / name) for f in folders for name in tree.names(f) if is_image_name(name)]
+    message = f"no {kind} file for this image; left out"
+    return [Issue("missing annotation", i, "", message) for i in images if i not in found]
+
+
 def is_file(path: Path) -> bool:
     """False, not an error, for a name that no file can have."""
     return os.path.isfile(path)  # noqa: PTH113
 
 
-def _loose(name: str) -> str:
+def loose(name: str) -> str:
+    """One spelling for names that differ in letter case or Unicode form."""
     return unicodedata.normalize("NFC", name).lower()

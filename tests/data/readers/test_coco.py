@@ -76,6 +76,7 @@ def test_unsorted_annotations_loose_ids_crowds_and_orphans(tmp_path):
         ({"annotations": [{"image_id": 5, "category_id": 1}]}, "annotation 1 has no 'bbox'"),
         ({"images": [{"id": 5, "file_name": "a.jpg"}] * 2}, "image 2 repeats the id 5"),
         ({"annotations": None}, "no list 'annotations'"),
+        ({"info": json.loads("[" * 101 + "]" * 101)}, "nested over 100"),
     ],
 )
 def test_malformed_files_are_named(tmp_path, options, cause):
@@ -96,3 +97,18 @@ def test_any_value_in_any_field_loads_or_is_refused(tmp_path_factory, value):
                 assert named_boxes(load_dataset(file))[:1] in ([], CAT) or field == "name"
             except KdetError as error:
                 assert "a.json" in str(error)
+
+
+def test_nan_as_python_writes_it_is_a_bad_box(tmp_path):
+    picture(tmp_path / "a.jpg")
+    dataset = load_dataset(coco_json(tmp_path / "a.json", [(1, [float("nan")] * 4), (1, BOX)]))
+    assert (named_boxes(dataset), [issue.row for issue in dataset.issues]) == (
+        CAT,
+        ["annotation 1"],
+    )
+
+
+def test_a_name_in_another_case_stays_in_its_folder(tmp_path):
+    paths = [picture(tmp_path / "images" / day / "deep" / "A.JPG") for day in ("one", "two")]
+    file = coco_json(tmp_path / "a.json", names=["one/deep/a.jpg", "/gone/two/deep/a.jpg"])
+    assert [sample.path for sample in load_dataset(file)] == paths

@@ -41,6 +41,12 @@ def test_one_splits_folder_takes_the_names_above(tmp_path):
     assert named_boxes(load_dataset(tmp_path / "val")) == CAT
 
 
+def test_a_yaml_file_pasted_from_a_web_page(tmp_path):
+    make(tmp_path)
+    write(tmp_path / "data.yaml", "names:\n  0: dog\n  1: cat".replace(" ", "\N{NO-BREAK SPACE}"))
+    assert named_boxes(load_dataset(tmp_path, "val")) == CAT
+
+
 def test_without_a_yaml_file(tmp_path, caplog):
     make(tmp_path)
     assert load_dataset(tmp_path, "train").classes == ["0", "1"]
@@ -91,3 +97,12 @@ def test_malformed_files_are_named(tmp_path, row, config, cause):
     write(tmp_path / "data.yaml", config)
     with pytest.raises(KdetError, match=cause):
         load_dataset(tmp_path, "val")
+
+
+def test_label_files_match_their_images_in_any_letter_case(tmp_path):
+    picture(tmp_path / "images" / "IMG.JPG")
+    write(tmp_path / "labels" / "img.txt", ROW)
+    picture(tmp_path / "images" / "b.jpg")
+    write(tmp_path / "labels" / "b.txt", '"1","0.3","0.5","0.4","0.5"')
+    dataset = load_dataset(tmp_path, classes=["dog", "cat"])
+    assert (named_boxes(dataset), dataset.issues) == (CAT * 2, [])

@@ -5,7 +5,6 @@ import re
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,10 +13,12 @@ from kdet.data.image_finder import ImageFinder, missing_image
 from kdet.data.issues import Issue
 from kdet.data.readers.coco_categories import Categories, categories_of
 from kdet.data.readers.coco_columns import Records
+from kdet.data.readers.coco_file import read_content
+from kdet.data.readers.labelme import is_labelme
 from kdet.data.readers.layout import Layout
 from kdet.data.split_names import in_order, split_in
 from kdet.data.table import Draft, Images, Objects, Table, object_column
-from kdet.data.text import paused_garbage_collection, peek, read_json
+from kdet.data.text import paused_garbage_collection, peek
 from kdet.data.tree import Tree
 from kdet.errors import KdetError
 
@@ -28,7 +29,7 @@ _MOST_FILES = 50  # a folder with more JSON files has one an image, which COCO n
 
 def find(tree: Tree) -> Layout | None:
     if tree.file:
-        files = tree.find(".json")
+        files = [file for file in tree.find(".json") if not is_labelme(file)]
     else:
         groups = (tree.files(folder, ".json") for folder in tree.folders)
         files = [file for group in groups if len(group) <= _MOST_FILES for file in group]
@@ -62,7 +63,7 @@ def _read(tree: Tree, parts: dict[str, Path], split: str, images: Path | None) -
     issues: list[Issue] = []
     finder = ImageFinder(tree, file.parent, split, images)
     with paused_garbage_collection():
-        content = _content(file, issues)
+        content = read_content(file, issues)
         own = Categories(content["categories"], file)
         records = Records(content.pop("images"), file, "images")
         pictures = _images(records, finder, issues)
@@ -81,20 +82,6 @@ def _read(tree: Tree, parts: dict[str, Path], split: str, images: Path | None) -
     if not is_found.all():
         table = table.take(np.flatnonzero(is_found))
     return Draft(table, classes, "xywh", class_ids, issues)
-
-
-def _content(file: Path, issues: list[Issue]) -> dict[str, Any]:
-    content = read_json(file, issues)
-    keys = ("images", "annotations", "categories")
-    if not isinstance(content, dict):
-        raise KdetError(
-            f"{file} is not a COCO annotation file, which is an object with {quote(keys)}. "
-            "A list of results can't be loaded as a data set."
-        )
-    for key in keys:
-        if not isinstance(content.get(key), list):
-            raise KdetError(f"{file} has no list {key!r}. A COCO file has {quote(keys)}.")
-    return content
 
 
 def _images(records: Records, finder: ImageFinder, issues: list[Issue]) -> Images:

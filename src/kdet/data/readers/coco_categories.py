@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from kdet.data.class_names import clean_name
 from kdet.data.issues import Issue
 from kdet.data.readers.coco_columns import Records, plain_id
-from kdet.data.text import paused_garbage_collection, peek, read_json
+from kdet.data.readers.coco_file import read_content
+from kdet.data.text import paused_garbage_collection, peek
 from kdet.errors import KdetError
 
 _LIST_START = re.compile(r'"categories"\s*:\s*(?=\[\s*\{)')
@@ -26,7 +28,7 @@ class Categories:
         numbers = [value for value in ids if isinstance(value, int)]
         self.ids = numbers if len(numbers) == len(ids) else list(range(len(ids)))
         names = self.records.values("name")
-        self.names = ["" if name is None else str(name).strip() for name in names]
+        self.names = ["" if name is None else clean_name(str(name)) for name in names]
         if "" in self.names:
             place = self.records.place(self.names.index(""))
             raise KdetError(f"{place} has an empty name. Give it one.")
@@ -60,8 +62,9 @@ class Categories:
     def _is_heading(self, row: int) -> bool:
         """Roboflow adds a category 0, named after the project, as the parent of the real ones."""
         parents = [record.get("supercategory") for record in self.records.rows]
+        name = self.records.rows[row]["name"]
         is_top = self.ids[row] == 0 and parents.pop(row) == "none"
-        return is_top and bool(parents) and all(parent == self.names[row] for parent in parents)
+        return is_top and bool(parents) and all(parent == name for parent in parents)
 
 
 def categories_of(file: Path) -> Categories:
@@ -71,6 +74,4 @@ def categories_of(file: Path) -> Categories:
             with suppress(ValueError, RecursionError, KdetError):
                 return Categories(json.JSONDecoder().raw_decode(text, start.end())[0], file)
     with paused_garbage_collection():
-        content = read_json(file)
-    rows = content.get("categories") if isinstance(content, dict) else None
-    return Categories(rows if isinstance(rows, list) else [], file)
+        return Categories(read_content(file, [])["categories"], file)

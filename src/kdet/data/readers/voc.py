@@ -9,11 +9,12 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from kdet.data.class_names import quote
-from kdet.data.image_finder import ImageFinder, missing_image
-from kdet.data.images import is_image_name
+from kdet.data.class_names import clean_name, quote
+from kdet.data.image_finder import ImageFinder, missing_image, unlabelled_images
 from kdet.data.issues import Issue
+from kdet.data.limits import check_box_count
 from kdet.data.readers.layout import Layout
+from kdet.data.readers.shapes import declared_size
 from kdet.data.sample import Sample
 from kdet.data.split_names import canonical, is_split
 from kdet.data.table import Draft, TableBuilder
@@ -81,19 +82,22 @@ def _read(tree: Tree, parts: dict[str, _Part], split: str, images: Path | None) 
         if root.tag != "annotation":
             issues.append(Issue("other file", str(file), "", "not a VOC <annotation>; ignored"))
             continue
-        objects = [_object(element, f"{file}, object {row}") for row, element in _objects(root)]
+        elements = _objects(root)
+        check_box_count(len(elements), file)
+        objects = [_object(element, f"{file}, object {row}") for row, element in elements]
         labels = [seen.setdefault(name, len(seen)) for name, _, _ in objects]
-        if (image := _image(finders[file.parent], file, root)) is None:
+        if (image := finders[file.parent].find_for(file, _text(root, "filename"))) is None:
             issues.append(missing_image(file, "", _text(root, "filename") or file.stem))
             continue
         found.add(image)
         boxes, difficult = [box for _, box, _ in objects], [flag for _, _, flag in objects]
         sample = Sample(image, boxes, labels, is_difficult=difficult)
-        builder.add(sample, file=str(file), size=_declared_size(root))
+        size = declared_size(_text(root, "size/height"), _text(root, "size/width"))
+        builder.add(sample, file=str(file), size=size)
     if files and not found:
         raise finders[files[0].parent].none_found(files[0].parent, files[0].stem)
     if not parts[split].listing and not tree.file:
-        issues += _unlabelled(tree, parts[split].folders, found)
+        issues += unlabelled_images(tree, parts[split].folders, found, "XML")
     classes = sorted({*seen, *_other_names(tree, parts, set(files))})
     table = builder.build()
     ranks = np.array([classes.index(name) for name in seen], np.int64)
@@ -128,21 +132,8 @@ def _other_names(tree: Tree, parts: dict[str, _Part], done: set[Path]) -> set[st
     names: set[str] = set()
     for file in others - done:
         with suppress(KdetError):
-            names.update(_text(element, "name") for _, element in _objects(read_xml(file)))
+            names.update(_name(element) for _, element in _objects(read_xml(file)))
     return names - {""}
-
-
-def _unlabelled(tree: Tree, folders: list[Path], found: set[str]) -> list[Issue]:
-    images = [str(f / name) for f in folders for name in tree.names(f) if is_image_name(name)]
-    message = "no XML file for this image; left out"
-    return [Issue("missing annotation", i, "", message) for i in images if i not in found]
-
-
-def _image(finder: ImageFinder, file: Path, root: Element) -> str | None:
-    """Renaming files leaves <filename> stale, so the XML file's own name counts first."""
-    name = _text(root, "filename")
-    names = [name, file.stem] if Path(name).stem == file.stem else [file.stem, name]
-    return next(filter(None, (finder.find(name) for name in names if name)), None)
 
 
 def _objects(root: Element) -> list[tuple[int, Element]]:
@@ -150,7 +141,7 @@ def _objects(root: Element) -> list[tuple[int, Element]]:
 
 
 def _object(element: Element, place: str) -> tuple[str, list[float], bool]:
-    name = _text(element, "name")
+    name = _name(element)
     if not name:
         raise KdetError(f"{place} has no <name>. Give it its class name.")
     corners = {corner: _text(element, f"bndbox/{corner}") for corner in _CORNERS}
@@ -162,12 +153,8 @@ def _object(element: Element, place: str) -> tuple[str, list[float], bool]:
     return name, box, parse_flag(_text(element, "difficult"), f"{place}, <difficult>")
 
 
-def _declared_size(root: Element) -> tuple[int, int]:
-    try:
-        height, width = (int(float(_text(root, f"size/{side}"))) for side in ("height", "width"))
-    except (ValueError, OverflowError):
-        return 0, 0
-    return (height, width) if max(abs(height), abs(width)) < 2**31 else (0, 0)
+def _name(element: Element) -> str:
+    return clean_name(_text(element, "name"))
 
 
 def _text(element: Element, path: str) -> str:

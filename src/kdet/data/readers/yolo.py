@@ -3,14 +3,15 @@
 import os
 import re
 from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
+from functools import cache, partial
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from kdet.data.image_finder import IMAGE_FOLDERS, ImageFinder, is_file, missing_image
+from kdet.data.image_finder import IMAGE_FOLDERS, ImageFinder, is_file, loose, missing_image
 from kdet.data.images import is_image_name
 from kdet.data.issues import Issue
+from kdet.data.limits import check_box_count
 from kdet.data.readers import yolo_config
 from kdet.data.readers.layout import Layout
 from kdet.data.sample import Sample
@@ -36,6 +37,11 @@ def find(tree: Tree) -> Layout | None:
     config = yolo_config.find(tree)
     if tree.file and not config.file:
         return None
+    return layout(tree, config)
+
+
+def layout(tree: Tree, config: yolo_config.Config) -> Layout | None:
+    """The splits that `config` names, or else the tree's folders of labelled images."""
     parts = config.splits
     if not parts:
         folders = [folder for folder in tree.folders if _is_labelled(tree, folder)]
@@ -130,10 +136,13 @@ def _pair(tree: Tree, entries: list[Path], split: str, images: Path | None) -> _
 def _pair_folder(tree: Tree, folder: Path, pairs: _Pairs) -> None:
     labels = _labels_for(tree, folder)
     stems = {name: name.rpartition(".")[0] for name in tree.names(folder) if is_image_name(name)}
-    pairs.labels |= {f"{folder}{os.sep}{name}": labels.get(stem) for name, stem in stems.items()}
+    orphans = {stem: labels[stem] for stem in sorted(labels.keys() - stems.values())}
+    respelled = {loose(stem): stem for stem in orphans}
+    for name, stem in stems.items():
+        file = labels.get(stem) or orphans.pop(respelled.get(loose(stem), ""), None)
+        pairs.labels[f"{folder}{os.sep}{name}"] = file
     if stems:
-        orphans = sorted(labels.keys() - stems.values())
-        pairs.issues += [missing_image(labels[stem], "", stem) for stem in orphans]
+        pairs.issues += [missing_image(file, "", stem) for stem, file in orphans.items()]
 
 
 def _pair_by_label(tree: Tree, folder: Path, finder: ImageFinder, pairs: _Pairs) -> None:
@@ -148,15 +157,21 @@ def _pair_by_label(tree: Tree, folder: Path, finder: ImageFinder, pairs: _Pairs)
 
 
 def _pair_listed(tree: Tree, listing: Path, finder: ImageFinder, pairs: _Pairs) -> None:
-    labels: dict[Path, dict[str, Path]] = {}
-    for number, line in read_lines(listing, pairs.issues):
+    """Labels are by the image or, where it was moved without them, by the path in the list."""
+    labels_for = cache(partial(_labels_for, tree))
+    locate = cache(partial(yolo_config.locate, listing.parent, ""))
+    lines = [(number, line.strip('"')) for number, line in read_lines(listing, pairs.issues)]
+    for number, line in lines:
         if found := finder.find(line):
-            image = Path(found)
-            if image.parent not in labels:
-                labels[image.parent] = _labels_for(tree, image.parent)
-            pairs.labels[found] = labels[image.parent].get(image.stem)
+            image, written = Path(found), PureWindowsPath(line)
+            file = labels_for(image.parent).get(image.stem)
+            if file is None and (folder := locate(written.parent.as_posix())):
+                file = labels_for(folder).get(written.stem)
+            pairs.labels[found] = file
         else:
             pairs.issues.append(missing_image(listing, f"line {number}", line))
+    if lines and not pairs.labels:
+        raise finder.none_found(listing, lines[0][1])
 
 
 def _count_classes(
@@ -171,13 +186,16 @@ def _count_classes(
 
 def _rows(file: Path, has_keypoints: bool) -> dict[int, list[float]]:
     """[label, x, y, width, height] by line number."""
-    lines = [(number, line.partition("#")[0]) for number, line in read_lines(file)]
+    lines = read_lines(file)
+    check_box_count(len(lines), file)
+    lines = [(number, line.partition("#")[0]) for number, line in lines]
     return {n: _row(line, f"{file}, line {n}", has_keypoints) for n, line in lines if line}
 
 
 def _row(line: str, place: str, has_keypoints: bool) -> list[float]:
+    line = line.replace('"', "")
     cells = line.replace(";", " ").split()
-    cells = line.split(",") if len(cells) == 1 else [cell.rstrip(",") for cell in cells]
+    cells = line.split(",") if len(cells) <= 1 else [cell.rstrip(",") for cell in cells]
     label, *values = (parse_number(cell, place) for cell in cells)
     if not (0 <= label < _MAX_CLASSES and label.is_integer()):
         raise KdetError(f"{place}: the class is {cells[0]}, but must be a whole number from 0.")
@@ -190,4 +208,5 @@ def _row(line: str, place: str, has_keypoints: bool) -> list[float]:
         )
     points = np.reshape(values, (-1, 2))
     low, high = points.min(axis=0), points.max(axis=0)
-    return [label, *(low + high) / 2, *(high - low)]
+    with np.errstate(all="ignore"):
+        return [label, *(low + high) / 2, *(high - low)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kdet.data.class_names import check_class_names, quote
+from kdet.data.class_names import check_class_names, clean_name, quote
 from kdet.data.issues import Issue
 from kdet.data.split_names import canonical, is_split, split_in
 from kdet.data.text import peek, read_lines, read_yaml
@@ -29,6 +29,20 @@ class Config:
     has_keypoints: bool = False
     issues: list[Issue] = field(default_factory=list)
 
+    def set_count(self, key: str, value: object) -> None:
+        """Take the number of classes that the file gives under `key`, if it gives one."""
+        if match := re.fullmatch(r"(\d{1,5})(\.0*)?", str(value).strip()):
+            self.count = int(match[1])
+            if self.names and len(self.names) != self.count:
+                raise KdetError(
+                    f"{self.file}: `{key}` is {self.count}, but `names` has {len(self.names)} "
+                    f"({quote(self.names)}). Make them agree."
+                )
+
+    def list_missing(self, kind: str, key: str, path: object) -> None:
+        message = f"the path {path!r} of `{key}` does not exist"
+        self.issues.append(Issue(kind, str(self.file), key, message))
+
 
 def find(tree: Tree) -> Config:
     """The YAML file in the tree or, for one split's folder, above it; or else a list of names."""
@@ -42,8 +56,13 @@ def find(tree: Tree) -> Config:
     config = Config()
     files = (file for folder in tree.folders + above for file in tree.files(folder, *_NAME_FILES))
     if file := next(files, None):
-        config.names = _checked([line for _, line in read_lines(file, config.issues)], file)
+        config.names = read_names(file, config.issues)
     return config
+
+
+def read_names(file: Path, issues: list[Issue]) -> list[str]:
+    """Class names, one a line."""
+    return _checked([line for _, line in read_lines(file, issues)], file)
 
 
 def _is_inner(relative: Path) -> bool:
@@ -77,18 +96,12 @@ def _read(tree: Tree, file: Path, *, with_splits: bool) -> Config:
     config.has_keypoints = "kpt_shape" in content
     if content.get("names"):
         config.names = _checked(_names(content["names"], file), file)
-    if re.fullmatch(r"\d{1,5}", count := str(content.get("nc"))):
-        config.count = int(count)
-        if config.names and len(config.names) != config.count:
-            raise KdetError(
-                f"{file}: `nc` is {count}, but `names` has {len(config.names)} "
-                f"({quote(config.names)}). Make them agree."
-            )
+    config.set_count("nc", content.get("nc"))
     for key, value in content.items():
         if with_splits and is_split(key) and value not in ("", "null", "~"):
             for entry in value if isinstance(value, list) else [value]:
                 _add_entry(
-                    tree, config, key, _locate(file.parent, content.get("path"), entry), entry
+                    tree, config, key, locate(file.parent, content.get("path"), entry), entry
                 )
     return config
 
@@ -96,14 +109,13 @@ def _read(tree: Tree, file: Path, *, with_splits: bool) -> Config:
 def _add_entry(tree: Tree, config: Config, key: str, path: Path | None, entry: Any) -> None:
     if path is None:
         # Roboflow writes all three splits, whether it exported them or not.
-        message = f"the path {entry!r} of `{key}` does not exist"
-        config.issues.append(Issue("missing split", str(config.file), key, message))
+        config.list_missing("missing split", key, entry)
         return
     folders = [f for f in tree.below(path) if f == path or f.name.lower() != "labels"]
     config.splits.setdefault(canonical(key), []).extend(folders)
 
 
-def _locate(home: Path, base: Any, entry: Any) -> Path | None:
+def locate(home: Path, base: Any, entry: Any) -> Path | None:
     """The path as written or, where it is another machine's, its longest end that exists here."""
     written = Path(str(entry).strip().replace("\\", "/"))
     base = Path(base.replace("\\", "/") if isinstance(base, str) else "")
@@ -129,6 +141,6 @@ def _names(names: Any, file: Path) -> Any:
 
 def _checked(names: Any, file: Path) -> list[str]:
     try:
-        return [name.strip() for name in check_class_names(names)]
+        return check_class_names([clean_name(name) for name in check_class_names(names)])
     except KdetError as error:
         raise KdetError(f"{file}, names: {error}") from error
