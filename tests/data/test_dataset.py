@@ -84,6 +84,71 @@ def test_classes_that_cannot_be_meant(names, cause):
         pets().with_classes(names)
 
 
+@pytest.mark.parametrize(
+    ("index", "expected"),
+    [
+        (slice(3), [0, 1, 2]),
+        (slice(None, None, -4), [9, 5, 1]),
+        ([5, -2, 5], [5, 8, 5]),
+        ([2], [2]),
+        (np.array([2], np.uint8), [2]),
+        (range(7, 9), [7, 8]),
+        (np.arange(10) % 4 == 1, [1, 5, 9]),
+        ([True] + [False] * 9, [0]),
+        ([], []),
+    ],
+)
+def test_selections_are_data_sets(index, expected):
+    part = pets()[index]
+    assert part.classes == ["cat", "dog"]
+    assert [(sample.id, sample.boxes.tolist(), sample.labels.tolist()) for sample in part] == [
+        (str(i), [[i, 0, 50, 60]] * (i % 3), [i % 2] * (i % 3)) for i in expected
+    ]
+
+
+@pytest.mark.parametrize("index", ["cat", 1.5, None, [0.5], [[1]], [[1], []], (1, 2), [True]])
+def test_bad_selections(index):
+    with pytest.raises(KdetError, match=r"boolean mask|1 values for 10"):
+        pets()[index]
+
+
+@pytest.mark.parametrize("index", [10, [0, 10], [-11]])
+def test_selections_out_of_range(index):
+    with pytest.raises(IndexError, match="no image"):
+        pets()[index]
+
+
+def test_images_left_empty_can_be_dropped():
+    assert [sample.id for sample in pets().with_classes(["dog"], drop_empty=True)] == list("157")
+    assert len(pets().with_classes(["cat", "dog"], drop_empty=True)) == 6
+
+
+def test_renaming_swaps_and_merges():
+    names = ["Cat", "dog", "cat", "pup"]
+    dataset = Dataset.from_samples([(IMAGE, [BOX] * 4, names)], classes=names)
+    assert dataset.issues
+    merged = dataset.rename_classes({"Cat": "cat", "dog": "hound", "pup": "hound"})
+    assert (merged.classes, merged.class_ids, merged.issues) == (["cat", "hound"], [2, 1], [])
+    assert [name for name, _ in named_boxes(merged)] == ["cat", "hound", "cat", "hound"]
+    swapped = dataset.rename_classes({"dog": "pup", "pup": "dog"})
+    assert [name for name, _ in named_boxes(swapped)] == ["Cat", "pup", "cat", "dog"]
+    assert dataset.classes == names
+
+
+@pytest.mark.parametrize(
+    ("mapping", "cause"),
+    [
+        ({"Cat": "x"}, "mean 'cat'"),
+        ({0: "x"}, "no class 0"),
+        ({"cat": None}, "with_"),
+        ([], "dict"),
+    ],
+)
+def test_bad_renamings(mapping, cause):
+    with pytest.raises(KdetError, match=cause):
+        pets().rename_classes(mapping)
+
+
 def test_max_objects_leaves_crowds_out():
     sample = Sample(IMAGE, [BOX] * 3, [0] * 3, is_crowd=[0, 1, 0])
     assert Dataset.from_samples([sample], classes=["cat"]).max_objects == 2

@@ -2,25 +2,34 @@
 
 import itertools
 import operator
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from kdet.data.checks import check_draft, check_late
-from kdet.data.class_names import check_class_names, near_misses, quote
+from kdet.data.class_names import check_class_names, quote
+from kdet.data.folds import Groups, assign_folds
 from kdet.data.in_memory import read_samples
 from kdet.data.issues import Issue, summarise
+from kdet.data.joining import join_classes, join_tables
 from kdet.data.sample import Sample
+from kdet.data.selection import check_overlap, renamed, selected_rows
+from kdet.data.similar_names import SIMILAR_NAMES, similar_names
 from kdet.data.table import Draft, Table
 from kdet.errors import KdetError
+from kdet.files import PathLike
 from kdet.notices import notify
+
+if TYPE_CHECKING:
+    from kdet.data.inspection.report import CheckReport
 
 
 class Dataset:
     """Annotated images, from `kdet.load_dataset` or `Dataset.from_samples`.
 
     Only the annotations are held; each `Sample` is made, and its image decoded, on demand.
+    A slice, a list of positions or a boolean mask selects a `Dataset`, and `a + b` joins two.
 
     Attributes:
         classes: The class names, which labels index.
@@ -48,8 +57,19 @@ class Dataset:
     def __len__(self) -> int:
         return len(self._table)
 
-    def __getitem__(self, index: int) -> Sample:
-        position = operator.index(index)
+    @overload
+    def __getitem__(self, index: int | np.integer) -> Sample: ...
+
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | np.ndarray) -> "Dataset": ...
+
+    def __getitem__(self, index: Any) -> "Sample | Dataset":
+        try:
+            position = operator.index(index)
+        except TypeError:
+            position = None
+        if position is None:
+            return self._take(selected_rows(index, len(self)))
         if not -len(self) <= position < len(self):
             raise IndexError(f"There is no image {position} in a data set of {len(self)}.")
         position %= len(self)
@@ -65,6 +85,20 @@ class Dataset:
 
     def __iter__(self) -> Iterator[Sample]:
         return (self[index] for index in range(len(self)))
+
+    def __add__(self, other: "Dataset") -> "Dataset":
+        """The images of both. Classes are matched by name, and new ones come last."""
+        if not isinstance(other, Dataset):
+            return NotImplemented
+        ids = join_classes(self._ids(), other._ids())
+        classes = list(ids)
+        table = join_tables(self._table, other.with_classes(classes)._table)
+        origin = "The joined data set"
+        known = similar_names(self.classes, origin) + similar_names(other.classes, origin)
+        if misses := [issue for issue in similar_names(classes, origin) if issue not in known]:
+            notify(summarise(misses))
+        issues = list(dict.fromkeys([*self.issues, *other.issues, *misses]))
+        return Dataset(table, classes, list(ids.values()), issues)
 
     def __repr__(self) -> str:
         return (
@@ -88,26 +122,93 @@ class Dataset:
         order = np.random.default_rng(seed).permutation(len(self))
         return self._take(np.sort(order[count:])), self._take(np.sort(order[:count]))
 
-    def with_classes(self, names: Sequence[str]) -> "Dataset":
-        """The same images, labelled by name into `names`. Boxes of other classes are left out."""
+    def kfold(
+        self, k: int, *, seed: int = 0, stratify: bool = True, groups: Groups | None = None
+    ) -> list[tuple["Dataset", "Dataset"]]:
+        """`k` pairs `(train, val)`, with each image in one `val`.
+
+        Args:
+            stratify: Spread each class's boxes and images evenly over the folds.
+            groups: A value for each image, or a function of its `Sample`. Images with the same
+                value, such as a patient's or a video's, stay in one fold.
+        """
+        folds = assign_folds(
+            self._table, self.classes, k, seed=seed, stratify=stratify, groups=groups
+        )
+        return [(self[folds != fold], self[folds == fold]) for fold in range(k)]
+
+    def with_classes(self, names: Sequence[str], *, drop_empty: bool = False) -> "Dataset":
+        """The same images, labelled by name into `names`. Boxes of other classes are left out.
+
+        With `drop_empty`, so are all images that then have no box.
+        """
         names = check_class_names(names)
+        if drop_empty:
+            whole = self.with_classes(names)
+            return whole._take(np.unique(whole._table.objects.owners))
         if names == self.classes:
             return self
         label_of = {name: label for label, name in enumerate(names)}
         old_labels = self._table.objects.labels
         labels = np.array([label_of.get(name, -1) for name in self.classes], np.int64)[old_labels]
         dropped = [self.classes[label] for label in np.unique(old_labels[labels < 0])]
-        _check_overlap(self.classes, names, dropped)
+        check_overlap(self.classes, names, dropped)
         if dropped:
             notify(
                 f"Left out {(labels < 0).sum()} boxes of {quote(dropped)}, "
                 f"not among the classes in use ({quote(names)})."
             )
-        ids = dict(zip(self.classes, self.class_ids, strict=True))
+        ids = self._ids()
         unused_ids = itertools.count(max(self.class_ids, default=-1) + 1)
         class_ids = [ids[name] if name in ids else next(unused_ids) for name in names]
         table = self._table.with_objects(labels >= 0, labels=labels)
         return Dataset(table, names, class_ids, self.issues)
+
+    def rename_classes(self, mapping: Mapping[str, str]) -> "Dataset":
+        """Rename classes, as `{"old": "new"}`. Those that end with one name are merged."""
+        names = renamed(self.classes, mapping)
+        classes = list(dict.fromkeys(names))
+        # A merged class has the id of the one that had the name all along, or else the first's.
+        kept = {old: number for old, number in self._ids().items() if mapping.get(old, old) == old}
+        ids = dict(zip(names[::-1], self.class_ids[::-1], strict=True)) | kept
+        labels = np.array([classes.index(name) for name in names])[self._table.objects.labels]
+        issues = [issue for issue in self.issues if issue.kind != SIMILAR_NAMES]
+        issues += similar_names(classes, "The renamed data set")
+        table = self._table.with_objects(labels=labels)
+        return Dataset(table, classes, [ids[name] for name in classes], issues)
+
+    def check(
+        self,
+        *,
+        val: "Dataset | None" = None,
+        test: "Dataset | None" = None,
+        min_size: int | None = None,
+        max_size: int | None = None,
+    ) -> "CheckReport":
+        """Decode every image, and report counts, problems, sizes and a gallery.
+
+        With `val` or `test`, this set is "train", and images in two splits are found too.
+        Boxes are judged as `min_size` and `max_size` resize them, by default 800 and 1333.
+        """
+        from kdet.data.inspection.findings import check_splits, size_rule
+
+        return check_splits(self._splits(val, test), size_rule(min_size, max_size))
+
+    def convert(
+        self,
+        folder: PathLike,
+        *,
+        to: str,
+        val: "Dataset | None" = None,
+        test: "Dataset | None" = None,
+    ) -> None:
+        """Write the images and boxes into a new folder, `to` "coco", "voc" or "yolo".
+
+        With `val` or `test`, this set is written as "train", beside them.
+        """
+        from kdet.data.writers.converting import find_writer, write_splits
+
+        write_splits(self._splits(val, test), folder, find_writer(to))
 
     def to_tf_dataset(self, **options: Any) -> Any:
         """A batched `tf.data.Dataset` of `(images, targets)` that `fit()` takes as it is.
@@ -118,6 +219,13 @@ class Dataset:
         from kdet.data.batching import to_tf_dataset
 
         return to_tf_dataset(self, **options)
+
+    def _ids(self) -> dict[str, int]:
+        return dict(zip(self.classes, self.class_ids, strict=True))
+
+    def _splits(self, val: Any, test: Any) -> dict[str, "Dataset"]:
+        given = {name: part for name, part in (("val", val), ("test", test)) if part is not None}
+        return with_shared_classes({"train" if given else "": self, **given})
 
     def _take(self, indices: np.ndarray) -> "Dataset":
         return Dataset(self._table.take(indices), self.classes, self.class_ids, self.issues)
@@ -131,13 +239,10 @@ def from_draft(draft: Draft, classes: list[str], origin: str) -> Dataset:
     return Dataset(table, classes, draft.class_ids or list(range(len(classes))), issues)
 
 
-def _check_overlap(own: list[str], wanted: list[str], dropped: list[str]) -> None:
-    absent = [name for name in wanted if name not in own]
-    if misses := near_misses(dropped, absent):
-        pairs = ", ".join(f"{a!r} for {b!r}" for a, b in misses)
-        raise KdetError(f"The data has {pairs}. Classes are matched by name: spell them alike.")
-    if dropped and len(absent) == len(wanted):
-        raise KdetError(
-            f"None of the data's classes ({quote(own)}) is among those in use ({quote(wanted)}). "
-            "Classes are matched by name: check that this is the right data."
-        )
+def with_shared_classes(splits: Mapping[str, Any]) -> dict[str, Dataset]:
+    """The splits, each with the classes of all."""
+    for name, split in splits.items():
+        if not isinstance(split, Dataset):
+            raise KdetError(f"{name} must be a Dataset, not a {type(split).__name__}.")
+    classes = list(dict.fromkeys(name for split in splits.values() for name in split.classes))
+    return {name: split.with_classes(classes) for name, split in splits.items()}

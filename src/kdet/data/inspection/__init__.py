@@ -1,0 +1,1 @@
+"""Looking a data set over: counts, problems, charts and a gallery."""

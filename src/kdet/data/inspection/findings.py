@@ -1,0 +1,107 @@
+"""Counting each split, and finding the problems that loading does not look for."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kdet.data.inspection.duplicates import find_duplicates
+from kdet.data.inspection.parts import Part, decode, without_unions
+from kdet.data.inspection.report import CheckReport, SplitCounts
+from kdet.data.inspection.views import SMALLEST_BOX, Views
+from kdet.data.issues import Issue
+from kdet.data.resize import ResizeRule
+from kdet.data.similar_names import SIMILAR_NAMES, similar_names
+
+if TYPE_CHECKING:
+    from kdet.data.dataset import Dataset
+
+_STANDARD = ResizeRule(800, 1333)
+_THINNEST_BOX = 2  # pixels, after resizing
+
+
+def size_rule(min_size: int | None, max_size: int | None) -> ResizeRule:
+    """The sizes given. One that is not is the standard model's, as far as the other allows."""
+    if min_size is not None and max_size is not None:
+        return ResizeRule(min_size, max_size)
+    if min_size is not None:
+        low = ResizeRule(min_size, min_size).min_size
+        return ResizeRule(low, max(low, _STANDARD.max_size))
+    high = _STANDARD.max_size if max_size is None else ResizeRule(1, max_size).max_size
+    return ResizeRule(min(high, _STANDARD.min_size), high)
+
+
+def check_splits(
+    splits: Mapping[str, "Dataset"],
+    rule: ResizeRule,
+    *,
+    origin: str = "The data set",
+    failed: Mapping[str, str] | None = None,
+) -> CheckReport:
+    """Inspect data sets with one class list. `failed` says why other splits did not load."""
+    classes = next(iter(splits.values())).classes
+    parts = [Part(name or "all", dataset._table) for name, dataset in splits.items()]
+    counts = {part.name: _count(part, classes) for part in parts}
+    issues = [i for dataset in splits.values() for i in dataset.issues if i.kind != SIMILAR_NAMES]
+    decoded = [decode(part, issues) for part in without_unions(parts)]
+    readable = [part for part, _ in decoded]
+    issues += similar_names(classes, origin) + _untrained(counts, origin)
+    issues += find_duplicates(decoded)
+    issues += [issue for part in readable for issue in _repeated_boxes(part)]
+    issues += [issue for part in readable for issue in _small_boxes(part, rule)]
+    problems = list(dict.fromkeys(issues))
+    return CheckReport(counts, problems, dict(failed or {}), Views(readable, classes, rule))
+
+
+def _count(part: Part, classes: list[str]) -> SplitCounts:
+    objects, count = part.table.objects, len(classes)
+    boxes = np.bincount(objects.labels, minlength=count)
+    pairs = np.unique(objects.owners * count + objects.labels)
+    images = np.bincount(pairs % count, minlength=count)
+    return {
+        "images": len(part.table),
+        "empty_images": int((part.box_counts() == 0).sum()),
+        "boxes": len(objects.labels),
+        "classes": {
+            name: {"boxes": int(boxes[label]), "images": int(images[label])}
+            for label, name in enumerate(classes)
+        },
+    }
+
+
+def _untrained(counts: dict[str, SplitCounts], origin: str) -> list[Issue]:
+    issues = []
+    for name, trained in counts["train"]["classes"].items() if "train" in counts else ():
+        holders = [split for split, found in counts.items() if found["classes"][name]["boxes"]]
+        if holders and not trained["boxes"]:
+            message = f"{name!r} has boxes in {', '.join(holders)}, but none in train"
+            issues.append(Issue("class not in train", origin, "", message))
+    return issues
+
+
+def _repeated_boxes(part: Part) -> list[Issue]:
+    table, objects = part.table, part.table.objects
+    keys = np.column_stack([objects.owners, objects.labels, objects.boxes])
+    _, firsts, inverse = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    first_of = firsts[inverse.ravel()]
+    return [
+        table.issue(
+            "repeated box",
+            row,
+            f"the same class and corners as {table.row_name} {objects.rows[first_of[row]]}",
+        )
+        for row in np.flatnonzero(first_of != np.arange(len(keys)))
+    ]
+
+
+def _small_boxes(part: Part, rule: ResizeRule) -> list[Issue]:
+    sides = part.box_sides(rule)
+    is_small = (sides.prod(axis=1) < SMALLEST_BOX**2) | (sides.min(axis=1) < _THINNEST_BOX)
+    return [
+        part.table.issue(
+            "small box",
+            row,
+            f"box is {sides[row, 0]:.1f}×{sides[row, 1]:.1f} px after resizing, hard to detect",
+        )
+        for row in np.flatnonzero(is_small & ~part.table.objects.is_crowd)
+    ]

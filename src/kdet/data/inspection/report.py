@@ -1,0 +1,130 @@
+"""The result of a check, as text, as plain data and as HTML."""
+
+from copy import deepcopy
+from dataclasses import asdict
+from typing import Any, TypedDict
+
+from kdet.data.inspection.views import SMALLEST_BOX, Views
+from kdet.data.issues import Issue
+from kdet.files import PathLike, write_text
+from kdet.plots import html
+from kdet.plots.text import columns, one_line
+
+_LISTED_IN_TEXT = 10  # problems of one kind
+_LISTED_IN_NOTEBOOK = 200
+
+
+class SplitCounts(TypedDict):
+    """One split. `classes` gives each name its `boxes`, and the `images` that they are in."""
+
+    images: int
+    empty_images: int
+    boxes: int
+    classes: dict[str, dict[str, int]]
+
+
+class CheckReport:
+    """What `Dataset.check()` found. It prints as text, and shows with pictures in a notebook.
+
+    Attributes:
+        splits: The counts of each split, by name.
+        problems: Each finding, with its `kind`, `file`, `row` and `message`.
+        failed: For each split that could not be loaded, the reason.
+    """
+
+    def __init__(
+        self,
+        splits: dict[str, SplitCounts],
+        problems: list[Issue],
+        failed: dict[str, str],
+        views: Views,
+    ) -> None:
+        self.splits = splits
+        self.problems = problems
+        self.failed = failed
+        self._views = views
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data for JSON, with every problem."""
+        return {
+            "splits": deepcopy(self.splits),
+            "failed": dict(self.failed),
+            "min_size": int(self._views.rule.min_size),
+            "max_size": int(self._views.rule.max_size),
+            "problems": [asdict(problem) for problem in self.problems],
+        }
+
+    def save(self, path: PathLike) -> None:
+        """Write one HTML file that holds the pictures and every problem."""
+        write_text(path, html.page("Data check", *self._sections(len(self.problems))))
+
+    def __repr__(self) -> str:
+        blocks = [columns(rows) for rows in self._tables()]
+        blocks.append(self._failures())
+        for kind, problems in self._by_kind().items():
+            lines = [f"  {problem}" for problem in problems[:_LISTED_IN_TEXT]]
+            if len(problems) > len(lines):
+                lines.append(f"  {_more(len(problems) - len(lines))}")
+            blocks.append([f"{kind} ({len(problems):,})", *lines])
+        blocks.append([self._verdict()])
+        return "\n\n".join("\n".join(map(one_line, block)) for block in blocks if block)
+
+    def _repr_html_(self) -> str:
+        return str(html.fragment(*self._sections(_LISTED_IN_NOTEBOOK)))
+
+    def _sections(self, most: int) -> list[html.Html]:
+        return [
+            html.element("h2", "Counts"),
+            *(html.table(header, rows, figures=True) for header, *rows in self._tables()),
+            html.element("h2", "Problems"),
+            *(html.element("p", line) for line in (*self._failures(), self._verdict())),
+            *(_listing(kind, problems, most) for kind, problems in self._by_kind().items()),
+            html.element("h2", "Sizes"),
+            html.element("p", f"Boxes left of the dashed line, at {SMALLEST_BOX} px, are small."),
+            *(html.picture(*chart) for chart in self._views.charts()),
+            html.element("h2", "Gallery"),
+            html.gallery(self._views.photos()),
+        ]
+
+    def _tables(self) -> list[list[list[str]]]:
+        """The totals, and the boxes of each class. Each begins with its header."""
+        splits = self.splits.values()
+        totals = [["split", "images", "without boxes", "boxes"]] + [
+            [name, f"{split['images']:,}", f"{split['empty_images']:,}", f"{split['boxes']:,}"]
+            for name, split in self.splits.items()
+        ]
+        classes = [["boxes of class", *self.splits]] + [
+            [name, *(f"{split['classes'][name]['boxes']:,}" for split in splits)]
+            for name in self._views.classes
+        ]
+        return [totals, classes]
+
+    def _failures(self) -> list[str]:
+        return [f"The {name} split can't be loaded: {why}" for name, why in self.failed.items()]
+
+    def _by_kind(self) -> dict[str, list[Issue]]:
+        kinds: dict[str, list[Issue]] = {}
+        for problem in self.problems:
+            kinds.setdefault(problem.kind, []).append(problem)
+        return kinds
+
+    def _verdict(self) -> str:
+        count, rule = len(self.problems), self._views.rule
+        found = f"{count:,} problem{'' if count == 1 else 's'}" if count else "No problems"
+        return (
+            f"{found}{' in the splits that loaded' if self.failed else ''}. "
+            f"Box sizes are judged at min_size {rule.min_size} and max_size {rule.max_size}."
+        )
+
+
+def _listing(kind: str, problems: list[Issue], most: int) -> html.Html:
+    rows = [(problem.file, problem.row, problem.message) for problem in problems[:most]]
+    content = [html.table(("file", "row", "problem"), rows)]
+    if len(problems) > most:
+        content.append(html.element("p", _more(len(problems) - most)))
+    title = f"{kind} ({len(problems):,})"
+    return html.details(title, *content, is_open=len(problems) <= _LISTED_IN_TEXT)
+
+
+def _more(count: int) -> str:
+    return f"... and {count:,} more, which the saved report and the JSON list."

@@ -1,0 +1,62 @@
+"""Putting two data sets' tables, classes and ids together."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from itertools import count
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+
+from kdet.data.table import Images, Objects, Table, object_column
+from kdet.notices import notify
+
+Columns = TypeVar("Columns", Images, Objects)
+
+
+def join_tables(first: Table, second: Table) -> Table:
+    """The images of both, whose labels must already index one class list."""
+    later = replace(second.objects, owners=second.objects.owners + len(first))
+    images = _stacked(first.images, second.images)
+    source_ids = distinct_ids(images.source_ids.tolist())
+    if changed := sum(old != new for old, new in zip(images.source_ids, source_ids, strict=True)):
+        notify(f"{changed} of the joined images had another's source_id, and got a new one.")
+    return replace(
+        first,
+        images=replace(images, source_ids=object_column(source_ids)),
+        objects=_stacked(first.objects, later),
+        row_name=first.row_name if first.row_name == second.row_name else "entry",
+    )
+
+
+def join_classes(first: dict[str, int], second: dict[str, int]) -> dict[str, int]:
+    """Ids by name. Those of `first` stay, and a new class keeps its own if that is free."""
+    joined = first | {name: number for name, number in second.items() if name not in first}
+    if all(list(ids.values()) == list(range(len(ids))) for ids in (first, second)):
+        return {name: position for position, name in enumerate(joined)}
+    joined = dict(zip(joined, distinct_ids(list(joined.values())), strict=True))
+    moves = [
+        f"{name!r} {old} to {joined[name]}" for name, old in second.items() if old != joined[name]
+    ]
+    if moves:
+        more = f" and {len(moves) - 5} more" if len(moves) > 5 else ""
+        notify(f"Joining changed class ids of the second set: {', '.join(moves[:5])}{more}.")
+    return joined
+
+
+def distinct_ids(ids: Sequence[Any]) -> list[Any]:
+    """The ids, with each repeat replaced by an unused number. None stays None."""
+    texts = {str(value) for value in ids}  # 7 and "7" are one id to the readers
+    highest = max((int(value) for value in ids if isinstance(value, Integral)), default=0)
+    unused = (number for number in count(highest + 1) if str(number) not in texts)
+    seen: set[str] = set()
+    result = []
+    for value in ids:
+        result.append(next(unused) if value is not None and str(value) in seen else value)
+        seen.add(str(value))
+    return result
+
+
+def _stacked(first: Columns, second: Columns) -> Columns:
+    names = [column.name for column in fields(first)]
+    return type(first)(*(np.concatenate([getattr(first, n), getattr(second, n)]) for n in names))

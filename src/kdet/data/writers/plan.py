@@ -1,0 +1,116 @@
+"""Which file each image is written to."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from kdet.data.sample import Sample
+from kdet.data.split_names import canonical, is_split
+
+if TYPE_CHECKING:
+    from kdet.data.dataset import Dataset
+
+_LONGEST_STEM = 200  # bytes; file systems allow a name 255
+_FORBIDDEN = '<>:"/\\|?*'
+# Hidden files, Windows' devices, and text files that YOLO's readers don't take for labels.
+_RESERVED = re.compile(
+    r"\.|readme|(classes|labels|license)$|(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE
+)
+
+
+@dataclass(eq=False)
+class Item:
+    """An image to write. Its suffix is known once it is written."""
+
+    sample: Sample
+    folder: str
+    stem: str = ""
+    suffix: str = ""
+
+    @property
+    def file_name(self) -> str:
+        return self.stem + self.suffix
+
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    classes: list[str]
+    class_ids: list[int]
+    items: list[Item]
+
+
+def plan(datasets: Mapping[str, "Dataset"], image_folder: Callable[[str], str]) -> list[Split]:
+    """Name every file. Splits that share a folder and an image, as trainval may, share its Item."""
+    # Readers of VOC take a list with "_" in its name for one class's.
+    names = unique_stems([_valid(name).replace("_", "-") for name in datasets])
+    names = names if any(datasets) else [""]
+    items: dict[Hashable, Item] = {}
+    splits = []
+    for name, dataset in zip(names, datasets.values(), strict=True):
+        folder, repeats, own = image_folder(name), Counter[Hashable](), []
+        for sample in dataset:
+            key = _identity(sample)
+            repeats[key] += 1
+            own.append(items.setdefault((folder, key, repeats[key]), Item(sample, folder)))
+        splits.append(Split(name, dataset.classes, dataset.class_ids, own))
+    folders = defaultdict(list)
+    for item in items.values():
+        folders[item.folder].append(item)
+    for group in folders.values():
+        for item, stem in zip(group, unique_stems([i.sample.id for i in group]), strict=True):
+            item.stem = stem
+    return splits
+
+
+def distinct_items(splits: list[Split]) -> list[Item]:
+    return list(dict.fromkeys(item for split in splits for item in split.items))
+
+
+def count_flags(splits: list[Split], flag: str) -> int:
+    """How many boxes have this flag of `Sample`, such as "is_crowd"."""
+    return sum(int(getattr(item.sample, flag).sum()) for item in distinct_items(splits))
+
+
+def has_source_ids(splits: list[Split]) -> bool:
+    return any(item.sample.source_id is not None for split in splits for item in split.items)
+
+
+def is_standard(split: str) -> bool:
+    """Whether tools know a split by this very name."""
+    return is_split(split) and canonical(split) == split
+
+
+def unique_stems(names: Sequence[str]) -> list[str]:
+    """`a`, `a-2`...: valid on any system, and distinct where case and Unicode form are ignored."""
+    stems = [_valid(name) for name in names]
+    reserved = {_folded(stem) for stem in stems}  # an image named a-2 keeps that name
+    numbers: dict[str, int] = {}
+    result = []
+    for stem in stems:
+        key = _folded(stem)
+        numbers[key] = numbers.get(key, 0) + 1
+        while numbers[key] > 1 and f"{key}-{numbers[key]}" in reserved:
+            numbers[key] += 1
+        result.append(stem if numbers[key] == 1 else f"{stem}-{numbers[key]}")
+    return result
+
+
+def _valid(name: str) -> str:
+    stem = "".join(c if c.isprintable() and c not in _FORBIDDEN else "_" for c in name)
+    stem = stem.encode()[:_LONGEST_STEM].decode(errors="ignore").strip()
+    return f"_{stem}" if not stem or _RESERVED.match(stem) else stem
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _identity(sample: Sample) -> Hashable:
+    """Equal for one image with the same annotations."""
+    columns = (sample.boxes, sample.labels, sample.is_crowd, sample.is_difficult)
+    source = sample.source if isinstance(sample.source, str) else id(sample.source)
+    return source, sample.id, str(sample.source_id), b"".join(c.tobytes() for c in columns)
