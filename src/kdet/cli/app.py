@@ -6,14 +6,22 @@ from typing import Annotated
 import typer
 
 import kdet
-from kdet.cli import demo, evaluate, predict, presets, train
+from kdet.cli import check, convert, demo, evaluate, predict, presets, train
 from kdet.cli.output import console
 from kdet.errors import KdetError
 
 INTERRUPTED = 130  # 128 + SIGINT, as shells report it
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo.demo, train.train, evaluate.evaluate, predict.predict, presets.presets):
+for command in (
+    demo.demo,
+    check.check,
+    train.train,
+    evaluate.evaluate,
+    predict.predict,
+    convert.convert,
+    presets.presets,
+):
     app.command()(command)
 
 

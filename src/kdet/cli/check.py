@@ -1,0 +1,100 @@
+"""`kdet check`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from kdet.cli import options
+from kdet.cli.output import report
+from kdet.errors import KdetError
+from kdet.notices import notify
+
+if TYPE_CHECKING:
+    from kdet.cli.splits import Source
+    from kdet.data.dataset import Dataset
+    from kdet.data.resize import ResizeRule
+
+
+def check(
+    data: options.Data,
+    split: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A split to check; can be repeated. Default: all."),
+    ] = None,
+    preset: Annotated[
+        str | None, Option(help="Judge box sizes at this preset's image size.")
+    ] = None,
+    min_size: Annotated[
+        int | None, Option(min=1, help="Judge boxes with the short side at this. Default: 800.")
+    ] = None,
+    max_size: Annotated[
+        int | None, Option(min=1, help="And with the long side within this. Default: 1333.")
+    ] = None,
+    report_file: Annotated[
+        Path | None,
+        Option("--report", metavar="FILE", help="Save an HTML report, with charts and a gallery."),
+    ] = None,
+    strict: Annotated[
+        bool, Option("--strict", help="End with status 1 if there is any problem.")
+    ] = False,
+    data_format: options.Format = None,
+    images: options.Images = None,
+    columns: options.Columns = None,
+    box_format: options.BoxFormat = None,
+    label_map: options.LabelMap = None,
+    data_dir: options.DataDir = None,
+    download: options.Download = False,
+    as_json: options.Json = False,
+) -> None:
+    """Count a data set's images and boxes, and list its problems."""
+    from kdet.cli.chosen_splits import chosen_splits
+    from kdet.cli.splits import Source
+    from kdet.data.dataset import with_shared_classes
+    from kdet.data.inspection.findings import check_splits
+
+    rule = _rule(preset, min_size, max_size)
+    if report_file is not None:
+        _check_report_file(report_file)
+    reading = options.read_options(columns, box_format, label_map, data_dir, download)
+    source = Source(data, data_format, images, reading)
+    loaded, failed = _load(source, chosen_splits(split, source.splits()))
+    result = check_splits(with_shared_classes(loaded), rule, origin=str(data), failed=failed)
+    report(str(result), result.to_dict(), as_json=as_json)
+    if report_file is not None:
+        result.save(report_file)
+        notify(f"Saved the report as {report_file}.")
+    if failed or (strict and result.problems):
+        raise Exit(1)
+
+
+def _rule(preset: str | None, min_size: int | None, max_size: int | None) -> "ResizeRule":
+    from kdet.data.inspection.findings import size_rule
+    from kdet.models.presets import PRESETS
+
+    if preset is not None and preset not in PRESETS:
+        raise KdetError(
+            f"There is no preset {preset}. Give one of {', '.join(PRESETS)}, "
+            "or --min-size and --max-size."
+        )
+    settings = {} if preset is None else PRESETS[preset].settings
+    return size_rule(min_size or settings.get("min_size"), max_size or settings.get("max_size"))
+
+
+def _check_report_file(file: Path) -> None:
+    """The suffix keeps a slip of the hand from replacing an annotation file."""
+    if file.suffix.lower() not in (".html", ".htm") or file.expanduser().is_dir():
+        raise KdetError(f"--report {file} must name an HTML file, such as report.html.")
+
+
+def _load(source: "Source", names: list[str]) -> tuple[dict[str, "Dataset"], dict[str, str]]:
+    """The splits that load, and why the others don't. With none to check, that is an error."""
+    loaded, errors = {}, {}
+    for name in names:
+        try:
+            loaded[name] = source.load(name or None)
+        except KdetError as error:
+            errors[name] = error
+    if not loaded:
+        raise errors[names[0]]
+    return loaded, {name: str(error) for name, error in errors.items()}
