@@ -1,11 +1,9 @@
 """The figures of an evaluation, as a dictionary and as a table."""
 
-import unicodedata
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, TypedDict
 
-from rich.cells import cell_len
+from kdet.plots.text import columns
 
 COCO_LIMIT = 100
 
@@ -58,33 +56,16 @@ class CocoScores:
 
     def __repr__(self) -> str:
         groups = [
-            _columns([(name, _figure(self.figures[name])) for name in names]) for names in _GROUPS
+            columns([(name, _figure(self.figures[name])) for name in names]) for names in _GROUPS
         ]
         overall = ["    ".join(line) for line in zip(*groups, strict=True)]
         rows = [("class", "objects", "AP", "AP50")] + [
-            (_one_line(name), str(row["objects"]), _figure(row["AP"]), _figure(row["AP50"]))
+            (name, str(row["objects"]), _figure(row["AP"]), _figure(row["AP50"]))
             for name, row in self.per_class.items()
         ]
-        blocks = (overall, _columns(rows), self.notes)
+        blocks = (overall, columns(rows), self.notes)
         return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
 def _figure(value: float | None) -> str:
     return "  n/a" if value is None else f"{value:.3f}"
-
-
-def _one_line(name: str) -> str:
-    """Control characters in a class name would break the table, or drive the terminal."""
-    return "".join(" " if unicodedata.category(c) == "Cc" else c for c in name)
-
-
-def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Lines with the first column set left and the others right."""
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(
-            [name + " " * (widths[0] - cell_len(name))]
-            + [cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True)]
-        )
-        for name, *cells in rows
-    ]

@@ -1,24 +1,16 @@
 """Which file each image is written to."""
 
-import re
-import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from kdet.data.file_names import unique_stems, valid_stem
 from kdet.data.sample import Sample
 from kdet.data.split_names import canonical, is_split
 
 if TYPE_CHECKING:
     from kdet.data.dataset import Dataset
-
-_LONGEST_STEM = 200  # bytes; file systems allow a name 255
-_FORBIDDEN = '<>:"/\\|?*'
-# Hidden files, Windows' devices, and text files that YOLO's readers don't take for labels.
-_RESERVED = re.compile(
-    r"\.|readme|(classes|labels|license)$|(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE
-)
 
 
 @dataclass(eq=False)
@@ -46,7 +38,7 @@ class Split:
 def plan(datasets: Mapping[str, "Dataset"], image_folder: Callable[[str], str]) -> list[Split]:
     """Name every file. Splits that share a folder and an image, as trainval may, share its Item."""
     # Readers of VOC take a list with "_" in its name for one class's.
-    names = unique_stems([_valid(name).replace("_", "-") for name in datasets])
+    names = unique_stems([valid_stem(name).replace("_", "-") for name in datasets])
     names = names if any(datasets) else [""]
     items: dict[Hashable, Item] = {}
     splits = []
@@ -82,35 +74,3 @@ def has_source_ids(splits: list[Split]) -> bool:
 def is_standard(split: str) -> bool:
     """Whether tools know a split by this very name."""
     return is_split(split) and canonical(split) == split
-
-
-def unique_stems(names: Sequence[str]) -> list[str]:
-    """`a`, `a-2`...: valid on any system, and distinct where case and Unicode form are ignored."""
-    stems = [_valid(name) for name in names]
-    reserved = {_folded(stem) for stem in stems}  # an image named a-2 keeps that name
-    numbers: dict[str, int] = {}
-    result = []
-    for stem in stems:
-        key = _folded(stem)
-        numbers[key] = numbers.get(key, 0) + 1
-        while numbers[key] > 1 and f"{key}-{numbers[key]}" in reserved:
-            numbers[key] += 1
-        result.append(stem if numbers[key] == 1 else f"{stem}-{numbers[key]}")
-    return result
-
-
-def _valid(name: str) -> str:
-    stem = "".join(c if c.isprintable() and c not in _FORBIDDEN else "_" for c in name)
-    stem = stem.encode()[:_LONGEST_STEM].decode(errors="ignore").strip()
-    return f"_{stem}" if not stem or _RESERVED.match(stem) else stem
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def _identity(sample: Sample) -> Hashable:
-    """Equal for one image with the same annotations."""
-    columns = (sample.boxes, sample.labels, sample.is_crowd, sample.is_difficult)
-    source = sample.source if isinstance(sample.source, str) else id(sample.source)
-    return source, sample.id, str(sample.source_id), b"".join(c.tobytes() for c in columns)
