@@ -19,6 +19,10 @@ from kdet.errors import KdetError
 
 # One lock for all layers: they are changed for each call, and KerasCV swaps a global module too.
 _ONE_AT_A_TIME = threading.Lock()
+# Several layers are right only in xyxy pixels, but these forget to rescale such boxes.
+_NEED_RELATIVE = {"keras_cv.Resizing", "keras_cv.RandomCropAndResize"}
+# These move nothing, and fail when they are given boxes.
+_PIXELS_ONLY = {"RandomGrayscale", "GaussianNoise", "ContrastLimitedAdaptiveHistogramEqualization"}
 
 
 def library_names(value: Any) -> set[str]:
@@ -35,13 +39,13 @@ class LayerStep(Step):
         names = library_names(layer)
         self._layer = layer
         self._labels = "classes" if any(n.startswith("keras_cv.") for n in names) else "labels"
-        # Several layers are right only in xyxy pixels, but this one stretches no boxes.
-        self._format = "rel_xyxy" if "keras_cv.Resizing" in names else "xyxy"
+        self._format = "rel_xyxy" if names & _NEED_RELATIVE else "xyxy"
+        self._takes_boxes = not names & _PIXELS_ONLY
         self._needs_square = "RandomShear" in names  # it shears boxes in relative coordinates
         self._range = _value_range(layer, names)
         # Once now, so that a layer that can't work fails before training begins.
         trial = np.linspace(0, 255, 32 * 32 * 3, dtype=np.float32).reshape(32, 32, 3)
-        self._run(trial, np.float32([[8, 8, 24, 24]]), np.random.default_rng(0))
+        self._run(trial, np.array([[8, 8, 24, 24]], np.float32), np.random.default_rng(0))
 
     def _apply(self, example: Example, draws: Draws) -> Example:
         height, width = (max(example.size),) * 2 if self._needs_square else example.size
@@ -74,7 +78,10 @@ class LayerStep(Step):
         with _ONE_AT_A_TIME, keras.device("cpu"), _borrowed(self._layer, self._format, random):
             try:
                 batch = keras.tree.map_structure(lambda v: keras.ops.array(v[None]), given)
-                result = self._layer(batch, training=True)
+                if self._takes_boxes:
+                    result = self._layer(batch, training=True)
+                else:
+                    result = batch | {"images": self._layer(batch["images"], training=True)}
                 targets = result["bounding_boxes"]
                 return (
                     as_array(result["images"], "images")[0],
@@ -100,9 +107,12 @@ def _value_range(layer: Any, names: set[str]) -> tuple[float, float]:
 
 
 def _cause(error: Exception) -> str:
-    """Keras wraps an error in a page about the call, and prints the error itself in bold."""
-    bold = re.search(r"\x1b\[1m(.*?)\x1b\[0m", str(error), re.DOTALL)
-    text = (bold[1] if bold else str(error)).strip().partition("\n")[0][:200].rstrip(". ")
+    """Keras prints the error itself in bold within a page on the call; AutoGraph prints it last."""
+    text = str(error).strip()
+    if bold := re.search(r"\x1b\[1m(.*?)\x1b\[0m", text, re.DOTALL):
+        text = bold[1].strip()
+    lines = text.splitlines() or [""]
+    text = lines[-1 if text.startswith("in user code") else 0].strip()[:200].rstrip(". ")
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
@@ -114,7 +124,7 @@ def _borrowed(layer: keras.Layer, box_format: str, random: np.random.Generator) 
     """
     saved = []
     try:
-        for attributes in map(vars, _nested(layer)):
+        for attributes in (inner.__dict__ for inner in _nested(layer)):
             for name, value in list(attributes.items()):
                 other = box_format if name == "bounding_box_format" else _stand_in(value, random)
                 if other is not None:
@@ -155,13 +165,12 @@ def _sampler(original: Any, random: np.random.Generator) -> Callable[..., Any]:
     """KerasCV's factor samplers draw from TensorFlow's global state, which threads share."""
     import tensorflow as tf
 
+    generator = tf.random.Generator.from_seed(int(random.integers(2**63)))
+
     def sample(shape: Any = (), dtype: Any = "float32") -> Any:
-        size = [int(side) for side in shape]
-        if hasattr(original, "stddev"):
-            values = random.normal(original.mean, original.stddev, size)
-            return tf.cast(values.clip(original.min_value, original.max_value), dtype)
-        return tf.cast(
-            original.lower + (original.upper - original.lower) * random.random(size), dtype
-        )
+        if not hasattr(original, "stddev"):
+            return generator.uniform(shape, original.lower, original.upper, dtype)
+        values = generator.normal(shape, original.mean, original.stddev, dtype)
+        return tf.clip_by_value(values, original.min_value, original.max_value)
 
     return sample
