@@ -19,14 +19,14 @@ KAGGLE_PINS := tests/kaggle-requirements.txt
 # What depends most on the versions of Keras, TensorFlow, NumPy, Pillow and Typer.
 KAGGLE_TESTS := tests/ops tests/layers/test_conv_norm.py tests/layers/backbones/test_libraries.py \
 	tests/data/test_images.py tests/data/test_tf_data.py tests/inference tests/plots \
-	tests/cli/test_app.py tests/models/test_prediction.py \
+	tests/data/augmentation tests/cli/test_app.py tests/models/test_prediction.py \
 	tests/models/test_fitting.py::test_callbacks_maximise_val_map \
 	tests/models/test_fitting.py::test_eager_graph_and_xla_take_the_same_step \
 	tests/models/test_saving.py::test_a_file_is_a_preset \
 	tests/models/test_class_change.py::test_only_the_state_that_no_longer_fits_is_reset \
 	tests/models/test_weight_loading.py::test_weights_and_a_fitting_optimizer_come_back
 
-.PHONY: help install demo test test-kaggle test-peer test-slow lint
+.PHONY: help install demo test test-kaggle test-peer test-slow bench lint
 
 help:
 	@echo "make demo         train on generated scenes and write pictures"
@@ -34,6 +34,7 @@ help:
 	@echo "make test-kaggle  core tests, KerasCV and KerasHub on Kaggle's versions, in $(KAGGLE)"
 	@echo "make test-peer    compare with torchvision and timm, installed in $(PEER) (6 GB)"
 	@echo "make test-slow    training on real data (set KDET_DATA) and other long checks"
+	@echo "make bench        speed beside pycocotools and torchvision; wants a quiet machine"
 	@echo "make lint         ruff, mypy and the import rules"
 	@echo "make install      only create $(VENV), as the others do when they need it"
 
@@ -74,6 +75,10 @@ test-peer: $(INSTALLED) $(PEER)/.installed
 test-slow: $(INSTALLED)
 	$(BIN)/python -m pytest -m "slow and not peer and not cv and not replicas"
 	$(ON_REPLICAS) -m slow
+
+bench: $(INSTALLED) $(PEER)/.installed
+	$(BIN)/python -m benchmarks.annotations
+	$(BIN)/python -m benchmarks.pipeline
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,0 +1,29 @@
+"""Running a script in the environment that has torchvision, and printing the two side by side."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).parent
+
+
+def run_peer(script: str, options: dict[str, Any]) -> Any:
+    """A file in `scripts/` gets `options` as JSON in its argument, and prints JSON last."""
+    python = Path(os.environ.get("KDET_PEER", HERE.parent / ".venv-peer/bin/python"))
+    if not python.exists():
+        sys.exit(f"{python} is missing. `make bench` creates it, or KDET_PEER can name another.")
+    command = [python, HERE / "scripts" / script, json.dumps(options)]
+    done = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def print_ratios(header: Sequence[str], rows: Iterable[tuple[str, float, float]]) -> None:
+    """A Markdown table of (case, kdet's figure, the peer's figure) and their ratio."""
+    print("|", " | ".join([*header, "Ratio"]), "|")
+    print("|---" * (len(header) + 1) + "|")
+    for case, ours, theirs in rows:
+        print(f"| {case} | {ours:.4g} | {theirs:.4g} | {ours / theirs:.2f} |", flush=True)
