@@ -19,6 +19,13 @@ def test_the_table_names_each_class_as_written(kdet, run, data, caplog):
     assert "Evaluating on the test split" in caplog.text
 
 
+def test_a_table_with_named_columns(kdet, run, data, tmp_path):
+    (tmp_path / "a.csv").write_text("bild,art,bbox\nval0,red,50 20 38 36")
+    flags = ["--columns", "image=bild,label=art", "--box-format", "xywh", "--images", data]
+    scores = kdet("evaluate", run, tmp_path / "a.csv", *flags, "--json").json
+    assert (scores["images"], scores["per_class"]["red"]["objects"]) == (1, 1)
+
+
 def test_a_folder_that_is_no_run(kdet, data):
     outcome = kdet("evaluate", data, data)
     assert outcome.status == 1

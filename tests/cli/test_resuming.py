@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from kdet.cli.resuming import READ_OPTIONS
+from kdet.runs.state import read_state, write_state
 from tests.cli.sets import write_voc
 from tests.runs.test_folder import contents
 
@@ -16,6 +18,16 @@ def test_a_finished_run_says_so_wherever_it_and_its_data_are(kdet, trained, copy
     same_flags = ["--seed", 0, "--batch-size", 2]
     outcome = kdet("train", moved, "--out", copy, "--resume", *same_flags, "--json")
     assert outcome.json["epochs"] == trained[1].json["epochs"]
+    assert "finished at epoch 2" in caplog.text
+
+
+def test_a_run_from_before_the_reader_options_resumes(kdet, copy, data, caplog):
+    file = copy / "checkpoints/epoch-0002.json"
+    state = read_state(file)
+    for name in READ_OPTIONS:
+        del state.settings[name]
+    write_state(file, state)
+    assert kdet("train", data, "--out", copy, "--resume").status == 0
     assert "finished at epoch 2" in caplog.text
 
 
@@ -36,6 +48,7 @@ def test_a_damaged_run_goes_back_and_more_epochs_extend_it(kdet, trained, copy, 
         (["--resume", "--batch-size", 3], "batch_size is 2 there and 3 here"),
         (["--resume", "--seed", 1], "seed is 0 there and 1 here"),
         (["--resume", "--no-augment"], "augment is True there and False here"),
+        (["--resume", "--augment", "flip"], "augment is True there and ['flip'] here"),
     ],
 )
 def test_other_options_are_refused(flags, message, kdet, copy, data):

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import kdet as package
-from tests.cli.sets import CLASSES
+from tests.cli.sets import CLASSES, write_image
 
 
 def test_a_run_holds_the_model_and_its_history(trained):
@@ -45,6 +45,10 @@ def test_a_run_is_never_overwritten(name, kdet, data, tmp_path):
         (["--val", "missing"], 1, "missing"),
         (["--val-images", "."], 1, "Give --val too"),
         (["--format", "nonsense"], 1, "nonsense"),
+        (["--columns", "image"], 1, "like image=img_id"),
+        (["--box-format", "xywh"], 1, "is for csv"),
+        (["--augment", "flip,flop"], 1, "'flop'"),
+        (["--augment", "flip", "--no-augment"], 1, "contradict"),
         (["--out", f"{__file__}/run"], 1, "is a file"),
         (["--epochs", 0], 2, "Invalid value"),
         (["--learning-rate", "nan"], 2, "nan"),
@@ -91,7 +95,7 @@ def spy(monkeypatch):
     ("gpu", "preset"), [(False, "resnet18_lite"), (True, "resnet50_fpn_v2_coco")]
 )
 def test_the_device_chooses_the_preset(gpu, preset, spy, kdet, data, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("kdet.cli.train.has_gpu", lambda: gpu)
+    monkeypatch.setattr("kdet.cli.training.has_gpu", lambda: gpu)
     outcome = kdet("train", data, "--out", tmp_path)
     assert (spy.preset, spy.epochs, spy.augment) == (preset, 3, "auto")
     assert spy.options == {"classes": CLASSES, "pretrained": True, "seed": 0, "weights": None}
@@ -123,6 +127,30 @@ def test_a_run_stopped_before_its_first_checkpoint_keeps_its_options(spy, kdet, 
     assert kdet("train", data, "--out", tmp_path / "new", "--resume").status == 0
     assert (spy.preset, spy.epochs) == ("resnet50_fpn_coco", 5)
     assert (spy.options["weights"], spy.options["min_size"]) == (str(data), 64)
+
+
+def test_a_tables_options_and_the_augmentations_are_kept(spy, kdet, tmp_path):
+    for name in "ab":
+        write_image(tmp_path / f"{name}.jpg")
+    table, names = tmp_path / "boxes.csv", tmp_path / "names.txt"
+    table.write_text("bild,art,bbox\na,0,1 2 30 40\nb,1,1 2 30 40")
+    names.write_text("cat\ndog")
+    start = ["train", table, "--out", tmp_path / "run"]
+    flags = ["--columns", "image=bild, label=art", "--box-format", "xywh", "--label-map", names]
+    spy.interrupt_at = 0
+    assert kdet(*start, *flags, "--augment", "flip, mosaic").status == 130
+    spy.interrupt_at = spy.options = spy.augment = None
+    assert kdet(*start, "--resume").status == 0
+    assert (spy.options["classes"], spy.augment) == (["cat", "dog"], ["flip", "mosaic"])
+
+
+def test_a_tfds_name_is_recorded_as_written(kdet, tmp_path, monkeypatch):
+    def find_by_name(name, options):
+        raise package.KdetError(f"{name} in {options.data_dir.name}, {options.download}")
+
+    monkeypatch.setattr("kdet.data.readers.tfds.find_by_name", find_by_name)
+    outcome = kdet("train", "tfds:voc/2007", "--out", tmp_path, "--data-dir", "sets", "--download")
+    assert "voc/2007 in sets, True" in outcome.err
 
 
 def test_ctrl_c_says_what_was_kept(spy, kdet, data, tmp_path, caplog):

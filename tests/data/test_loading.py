@@ -1,9 +1,12 @@
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from kdet import KdetError, load_dataset
 from kdet.data.loading import list_splits
+from kdet.data.readers import READERS
+from kdet.data.readers.layout import Layout
 from tests.data.on_disk import CAT, coco_json, named_boxes, picture, voc_xml, write
 
 
@@ -31,6 +34,11 @@ def test_splits_share_their_classes_and_spellings(two_splits, split):
         ({"format": "kitti"}, "'voc', 'coco', 'yolo'"),
         ({"split": "val", "images": "absent"}, "absent does not exist"),
         ({"split": "val", "classes": "cat"}, "list of names"),
+        ({"box_format": "xywh"}, r"\(--box-format\) is for csv, but .* is read as voc"),
+        ({"box_format": "xxyy"}, "no box_format 'xxyy'"),
+        ({"columns": ["a"]}, "columns must be like"),
+        ({"label_map": __file__}, "is for csv and tfrecord"),
+        ({"download": True}, "is for tfds:NAME"),
     ],
 )
 def test_mistakes_say_what_there_is(two_splits, options, cause):
@@ -42,6 +50,37 @@ def test_two_formats_need_a_choice(two_splits):
     coco_json(two_splits / "train" / "boxes.json")
     with pytest.raises(KdetError, match="several formats"):
         load_dataset(two_splits, "train")
+
+
+def test_a_table_gives_way_to_another_format(two_splits):
+    write(two_splits / "val.csv", "file,class,xmin,ymin,xmax,ymax\na.jpg,cow,1,2,3,4")
+    assert named_boxes(load_dataset(two_splits, "val")) == CAT
+    assert named_boxes(load_dataset(two_splits, format="csv")) == [("cow", [1, 2, 3, 4])]
+
+
+@pytest.mark.parametrize(
+    ("present", "winner"),
+    [
+        (["yolo", "darknet"], "darknet"),
+        (["csv", "tfrecord"], "tfrecord"),
+        (["tfrecord", "tfds"], "tfds"),
+    ],
+)
+def test_a_format_wins_over_its_own_parts(tmp_path, monkeypatch, present, winner):
+    for name in present:
+        layout = Layout(tmp_path, ["train", name], None)
+        monkeypatch.setitem(READERS, name, lambda _, layout=layout: layout)
+    assert list_splits(tmp_path) == ["train", winner]
+
+
+def test_a_tfds_name_is_no_path(tmp_path, monkeypatch):
+    def find_by_name(name, options):
+        return Layout(tmp_path, [name, options.data_dir.name], None)
+
+    monkeypatch.setattr("kdet.data.readers.tfds.find_by_name", find_by_name)
+    assert list_splits(Path("tfds:voc/2007"), data_dir=tmp_path / "new") == ["new", "voc/2007"]
+    with pytest.raises(KdetError, match="read as tfds, not voc"):
+        list_splits("tfds:voc", format="voc")
 
 
 def test_images_outlast_a_change_of_directory(two_splits, monkeypatch):

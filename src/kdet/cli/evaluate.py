@@ -19,6 +19,11 @@ def evaluate(
     batch_size: options.BatchSize = None,
     data_format: options.Format = None,
     images: options.Images = None,
+    columns: options.Columns = None,
+    box_format: options.BoxFormat = None,
+    label_map: options.LabelMap = None,
+    data_dir: options.DataDir = None,
+    download: options.Download = False,
     weights: options.Weights = None,
     as_json: options.Json = False,
 ) -> None:
@@ -26,7 +31,8 @@ def evaluate(
     from kdet.cli.splits import Source, load_for_evaluation
 
     trained = find_trained(run_or_file, weights)
-    dataset, split = load_for_evaluation(Source(data, data_format, images), split)
+    reading = options.read_options(columns, box_format, label_map, data_dir, download)
+    dataset, split = load_for_evaluation(Source(data, data_format, images, reading), split)
     with quiet_tensorflow():
         from kdet.cli.progress import show_progress
 

@@ -13,10 +13,12 @@ if TYPE_CHECKING:
 
 Settings = dict[str, Any]
 
+READ_OPTIONS = ("columns", "box_format", "label_map", "data_dir", "download")
 DEFAULTS: Settings = {
     "data": None,
     "format": None,
     "images": None,
+    **dict.fromkeys(READ_OPTIONS),
     "val": None,
     "val_images": None,
     "preset": None,
@@ -25,7 +27,7 @@ DEFAULTS: Settings = {
     "epochs": None,
     "seed": 0,
     "pretrained": True,
-    "augment": True,
+    "augment": True,  # or False, or a list of names
 }
 # The others may change: data is known by its content, wherever it lies, and epochs may be added.
 _FIXED = ("preset", "weights", "seed", "pretrained", "augment")
@@ -39,7 +41,7 @@ def merged(saved: Settings, given: Settings) -> Settings:
 
 def check_flags(out: Path, state: State, given: Settings) -> None:
     """Refuse flags that contradict the run."""
-    if not state.settings.keys() >= {*DEFAULTS, "training data"}:
+    if not state.settings.keys() >= {"data", "overrides", "training data"}:
         raise KdetError(
             f"{out} was not started by `kdet train`. Resume it where it was started, with "
             f"Checkpoints(resume=True). {_new_run(out)}"

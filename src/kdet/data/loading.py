@@ -2,22 +2,28 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kdet.data.box_formats import BOX_FORMATS
 from kdet.data.class_names import check_class_names, quote
 from kdet.data.dataset import Dataset, from_draft
 from kdet.data.read_options import ReadOptions, tfds_name
-from kdet.data.readers import GIVES_WAY_TO, READERS, tfds
+from kdet.data.readers import GIVES_WAY_TO, READERS, tables, tfds
 from kdet.data.readers.layout import Layout
+from kdet.data.readers.tables.sheet import FRAME_NAME, is_frame
 from kdet.data.split_names import canonical, in_order
 from kdet.data.tree import Tree
 from kdet.errors import KdetError
 from kdet.files import PathLike
 from kdet.notices import notify
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
+_WORKBOOKS = (".xlsx", ".xls", ".ods")
 _BY_NAME = "tfds:NAME"
 _USED_BY = {
     "columns": ("csv",),
@@ -29,7 +35,7 @@ _USED_BY = {
 
 
 def load_dataset(
-    path: PathLike,
+    path: "PathLike | DataFrame",
     split: str | None = None,
     *,
     format: str | None = None,
@@ -59,15 +65,16 @@ def load_dataset(
     """
     wanted = None if classes is None else check_class_names(classes)
     folder = None if images is None else _existing(images, "image folder")
-    layout = _find(path, format, _options(columns, box_format, label_map, data_dir, download))
-    draft = layout.read(_choose_split(layout, split, path), folder)
+    options = _options(columns, box_format, label_map, data_dir, download)
+    layout = _find(path, format, replace(options, classes=wanted))
+    name = _name(path)
+    draft = layout.read(_choose_split(layout, split, name), folder)
     names = draft.classes if draft.has_names else wanted or draft.classes
     if not draft.has_names and not wanted:
-        notify(f"{path} names no classes, so they are {quote(names)}. Name them with classes=.")
-    origin = f"The {split} split of {path}" if split else str(path)
-    dataset = from_draft(draft, names, origin)
+        notify(f"{name} names no classes, so they are {quote(names)}. Name them with classes=.")
+    dataset = from_draft(draft, names, f"The {split} split of {name}" if split else name)
     if not (wanted or names):
-        raise KdetError(f"{path} has no objects, so no classes. Label some, or give classes=.")
+        raise KdetError(f"{name} has no objects, so no classes. Label some, or give classes=.")
     return dataset.with_classes(wanted) if wanted else dataset
 
 
@@ -100,6 +107,10 @@ def _options(
     )
 
 
+def _name(path: Any) -> str:
+    return FRAME_NAME if is_frame(path) else str(path)
+
+
 def _absolute(path: PathLike, what: str) -> Path:
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise KdetError(f"The {what} must be a path, not {path!r}.")
@@ -114,13 +125,17 @@ def _existing(path: PathLike, what: str) -> Path:
     return full
 
 
-def _find(path: PathLike, format: str | None, options: ReadOptions) -> Layout:
+def _find(path: Any, format: str | None, options: ReadOptions) -> Layout:
     names = list(READERS) if format is None else [str(format).lower()]
     if names[0] not in READERS:
         raise KdetError(f"There is no format {format!r}. Choose from {quote(READERS)}.")
-    if (name := tfds_name(path)) is not None:
-        if "tfds" not in names:
-            raise KdetError(f"{path} is a TFDS name, not {format}. Leave format= (--format) out.")
+    name = tfds_name(path)
+    if format and (own := "csv" if is_frame(path) else name and "tfds") and own not in names:
+        raise KdetError(f"{_name(path)} is read as {own}, not {format}. Leave format= out.")
+    if is_frame(path):
+        _refuse_unused(options, "csv", FRAME_NAME)
+        return tables.find_in_frame(path, options)
+    if name is not None:
         _refuse_unused(options, _BY_NAME, path)
         return tfds.find_by_name(name, options)
     found, layout = _detect(Tree(_existing(path, "data set"), options), names, path)
@@ -135,18 +150,27 @@ def _detect(tree: Tree, names: list[str], path: PathLike) -> tuple[str, Layout]:
         seen = ", ".join(f"{name} ({layout.where})" for name, layout in found.items())
         raise KdetError(f"{path} holds several formats: {seen}. Choose with format= (--format).")
     if not found:
-        is_packed = tree.file and tree.file.suffix.lower() in _ARCHIVES
-        fix = "Unpack it first" if is_packed else "Name the folder with the images and annotations"
-        raise KdetError(f"Found no annotations in {path} (looked for {', '.join(names)}). {fix}.")
+        looked = ", ".join(names)
+        raise KdetError(f"Found no annotations in {path} (looked for {looked}). {_advice(tree)}.")
     return winners[0], found[winners[0]]
 
 
+def _advice(tree: Tree) -> str:
+    if tree.file and tree.file.suffix.lower() in _ARCHIVES:
+        return "Unpack it first"
+    if tree.file and tree.file.suffix.lower() in _WORKBOOKS:
+        return "Save it as CSV first"
+    if not tree.file and (files := tree.find(*tables.SUFFIXES)):
+        return f"If they are in a table such as {files[0]}, name that file"
+    return "Name the folder with the images and annotations"
+
+
 def _refuse_unused(options: ReadOptions, format: str, path: PathLike) -> None:
-    for option in options.given():
-        if format not in _USED_BY[option]:
+    for option, users in _USED_BY.items():
+        if getattr(options, option) and format not in users:
             raise KdetError(
-                f"{option}= (--{option.replace('_', '-')}) is for {' and '.join(_USED_BY[option])}"
-                f", but {path} is read as {format}. Leave it out, or name other data."
+                f"{option}= (--{option.replace('_', '-')}) is for {' and '.join(users)}, "
+                f"but {path} is read as {format}. Leave it out, or name other data."
             )
 
 

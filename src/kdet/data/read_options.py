@@ -1,8 +1,8 @@
 """What a user can tell the readers, beyond the path."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 _TFDS_PREFIX = "tfds:"
@@ -17,10 +17,7 @@ class ReadOptions:
     label_map: Path | None = None
     data_dir: Path | None = None
     download: bool = False
-
-    def given(self) -> list[str]:
-        """The names of those that are set."""
-        return [option.name for option in fields(self) if getattr(self, option.name)]
+    classes: Sequence[str] | None = None  # for a reader that must decide what its numbers index
 
 
 def tfds_name(path: object) -> str | None:

@@ -95,8 +95,6 @@ def read_yaml(path: Path, issues: list[Issue] | None = None) -> Any:
         _check_yaml_size(text, path)
         return yaml.load(text, Loader=yaml.BaseLoader)
     except (yaml.YAMLError, ValueError, OverflowError) as error:  # the last two: a bad \\U escape
-        if isinstance(error, KdetError):
-            raise
         cause = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
         raise KdetError(f"{path} is not valid YAML: {cause}. Fix that line.") from error
 

@@ -1,8 +1,8 @@
-"""One module a format. Each has `find(tree) -> Layout | None`, and one line below."""
+"""One module or package a format. Each has `find(tree) -> Layout | None`, and one line below."""
 
 from collections.abc import Callable
 
-from kdet.data.readers import coco, csv, cvat, darknet, labelme, tfds, tfrecord, voc, yolo
+from kdet.data.readers import coco, cvat, darknet, labelme, tables, tfds, tfrecord, voc, yolo
 from kdet.data.readers.layout import Layout
 from kdet.data.tree import Tree
 
@@ -13,7 +13,7 @@ READERS: dict[str, Callable[[Tree], Layout | None]] = {
     "darknet": darknet.find,
     "cvat": cvat.find,
     "labelme": labelme.find,
-    "csv": csv.find,
+    "csv": tables.find,
     "tfrecord": tfrecord.find,
     "tfds": tfds.find,
 }

@@ -1,0 +1,149 @@
+"""Carrying out a run of `kdet train`, from its settings."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import kdet
+from kdet.cli import resuming
+from kdet.cli.model_source import check_start
+from kdet.cli.output import counted
+from kdet.cli.resuming import Settings
+from kdet.cli.runtime import has_gpu, quiet_tensorflow
+from kdet.errors import KdetError
+from kdet.notices import notify
+from kdet.runs.folder import RunFolder, history_of
+from kdet.runs.state import State
+
+if TYPE_CHECKING:
+    from kdet.data.dataset import Dataset
+    from kdet.models.detector import Detector
+
+CPU_PRESET = "resnet18_lite"
+GPU_PRESET = "resnet50_fpn_v2_coco"
+
+
+def run(folder: RunFolder, given: Settings, *, resume: bool, alone: bool) -> dict[str, Any]:
+    """Start or continue the run, and return its history."""
+    state, settings = _open(folder, given, resume=resume)
+    training, validation = _load_data(settings)
+    description = resuming.describe_data(training, validation)
+    settings = {"kdet": kdet.__version__} | settings | description
+    if state is None:
+        folder.lock()
+        folder.begin(settings)
+    else:
+        resuming.check_data(folder.path, state, description)
+        if alone and state.epoch >= settings["epochs"]:
+            state = folder.recover(state)
+            notify(
+                f"The run in {folder.path} is finished at epoch {state.epoch}. "
+                "A higher --epochs extends it."
+            )
+            return history_of(state)
+    with quiet_tensorflow():
+        # Workers have to make the same variables in the same order, and only the chief resumes.
+        model = _make_model(settings, folder.checkpoint(state.epoch) if state and alone else None)
+        return _fit(model, training, validation, folder, settings)
+
+
+def assist(folder: RunFolder, given: Settings, *, resume: bool) -> None:
+    """Train as a worker other than the chief, which needs no run folder and writes none."""
+    settings = resuming.merged(folder.settings() if resume else {}, given)
+    training, validation = _load_data(settings)
+    settings |= resuming.describe_data(training, validation)
+    with quiet_tensorflow():
+        _fit(_make_model(settings, None), training, validation, folder, settings)
+
+
+def _make_model(settings: Settings, checkpoint: Path | None) -> "Detector":
+    """The model, on all devices. Fills in the preset and the epochs where they were left open."""
+    with kdet.distribute.auto().scope():
+        if checkpoint is not None:
+            return kdet.load_model(checkpoint)
+        settings["preset"] = settings["preset"] or _default_preset()
+        model = _build(settings)
+    settings["epochs"] = settings["epochs"] or model.settings.recipe.epochs
+    return model
+
+
+def _open(folder: RunFolder, given: Settings, *, resume: bool) -> tuple[State | None, Settings]:
+    """The checkpoint to continue from, if there is one, and the settings to go on with."""
+    if folder.path.is_dir():  # a new folder is made only once the data has loaded
+        folder.lock()
+    if not resume and folder.holds_run():
+        raise KdetError(
+            f"{folder.path} already holds a run, and kdet never overwrites one. "
+            "Add --resume to continue it, or give --out a new folder."
+        )
+    state = folder.newest()
+    if state is not None:
+        resuming.check_flags(folder.path, state, given)
+        return state, resuming.merged(state.settings, given)
+    settings = resuming.merged(folder.settings() if resume else {}, given)
+    check_start(settings["preset"], settings["weights"], pretrained=settings["pretrained"])
+    return None, settings
+
+
+def _load_data(settings: Settings) -> tuple["Dataset", "Dataset"]:
+    from kdet.cli.splits import Source, load_for_training
+
+    images, val, val_images = (
+        settings[name] and Path(settings[name]) for name in ("images", "val", "val_images")
+    )
+    if val_images and not val:
+        raise KdetError("--val-images names the images of --val. Give --val too.")
+    options = {name: settings[name] for name in resuming.READ_OPTIONS}
+    return load_for_training(
+        Source(Path(settings["data"]), settings["format"], images, options),
+        Source(val, settings["format"], val_images or images, options) if val else None,
+        seed=settings["seed"],
+    )
+
+
+def _default_preset() -> str:
+    found, preset = ("Found a GPU", GPU_PRESET) if has_gpu() else ("No GPU found", CPU_PRESET)
+    notify(f"{found}, so the preset is {preset}. --preset chooses another.")
+    return preset
+
+
+def _build(settings: Settings) -> "Detector":
+    import keras
+
+    keras.utils.set_random_seed(settings["seed"])
+    # The seed is given outright, since a .keras file would otherwise bring its own.
+    arguments = {name: settings[name] for name in ("classes", "seed", "pretrained", "weights")}
+    return kdet.FasterRCNN.from_preset(settings["preset"], **arguments, **settings["overrides"])
+
+
+def _fit(
+    model: "Detector",
+    training: "Dataset",
+    validation: "Dataset",
+    folder: RunFolder,
+    settings: Settings,
+) -> dict[str, Any]:
+    """Train while keeping the run folder up to date, and return the history."""
+    from kdet.cli.progress import show_progress
+    from kdet.runs.checkpoints import Checkpoints
+
+    notify(
+        f"Training on {counted(len(training), 'image')} for "
+        f"{counted(settings['epochs'], 'epoch')}, validating on {len(validation):,}."
+    )
+    checkpoints = Checkpoints(folder.path, resume=True, settings=settings)
+    try:
+        with show_progress("Starting") as progress:
+            model.fit(
+                training,
+                validation_data=validation,
+                epochs=settings["epochs"],
+                augment="auto" if settings["augment"] is True else settings["augment"] or None,
+                callbacks=[progress, checkpoints],
+                verbose=0,
+            )
+    except (KeyboardInterrupt, KdetError) as error:
+        if best := checkpoints.history["best"]:
+            advice = "" if isinstance(error, KdetError) else " --resume continues the run."
+            notify(f"Stopped. {folder.model_file} holds epoch {best['epoch']}.{advice}")
+        raise
+    return checkpoints.history

@@ -1,0 +1,82 @@
+"""CSV files and pandas frames: a row a box, or a row an image with a list of boxes."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from kdet.data.read_options import ReadOptions
+from kdet.data.readers.layout import Layout
+from kdet.data.readers.tables.delimited import find_start, read_sheet
+from kdet.data.readers.tables.drafts import Parts, read_draft
+from kdet.data.readers.tables.roles import check_columns, find_roles, holds_boxes
+from kdet.data.readers.tables.sheet import FRAME_NAME, Sheet, frame_sheet
+from kdet.data.split_names import canonical, is_split, split_in
+from kdet.data.text import paused_garbage_collection, peek
+from kdet.data.tree import Tree
+from kdet.errors import KdetError
+
+SUFFIXES = (".csv", ".tsv")
+_MOST_FILES = 50  # a folder with more has one an image or a video, not one a split
+
+
+def find(tree: Tree) -> Layout | None:
+    named = check_columns(tree.options.columns)
+    if tree.file:
+        # Excel's "Unicode text" is a table named .txt.
+        files = tree.find(*SUFFIXES) or [f for f in tree.find(".txt") if _has_boxes(f, named)]
+    else:
+        groups = (tree.files(folder, *SUFFIXES) for folder in tree.folders)
+        files = [file for group in groups if len(group) <= _MOST_FILES for file in group]
+        files = [f for f in files if "submission" not in f.name.lower() and _has_boxes(f, named)]
+    if not files:
+        return None
+    parts: Parts = {
+        split: partial(read_sheet, file, named) for split, file in _name_parts(tree, files).items()
+    }
+    if len(files) == 1:
+        # A faulty file is refused when it is read, and only if no other format is chosen over it.
+        with suppress(KdetError), paused_garbage_collection():
+            if "split" in find_roles(_header(files[0], named), named, "").columns:
+                parts = _by_column(read_sheet(files[0], named), next(iter(parts)))
+    return Layout(files[0], list(parts), partial(read_draft, parts, tree, tree.options))
+
+
+def find_in_frame(frame: Any, options: ReadOptions) -> Layout:
+    parts = _by_column(frame_sheet(frame, check_columns(options.columns)), "")
+    return Layout(Path(FRAME_NAME), list(parts), partial(read_draft, parts, None, options))
+
+
+def _header(file: Path, named: Mapping[str, str]) -> list[str]:
+    return find_start(peek(file), named).header
+
+
+def _has_boxes(file: Path, named: Mapping[str, str]) -> bool:
+    try:
+        return holds_boxes(_header(file, named), named)
+    except KdetError:
+        return False
+
+
+def _name_parts(tree: Tree, files: list[Path]) -> dict[str, Path]:
+    if len(files) == 1:
+        return {tree.split_of(files[0]) or split_in(tree.root.name) or "": files[0]}
+    splits = [tree.split_of(file) for file in files]
+    stems = [canonical(file.stem) for file in files]
+    parts = {}
+    for file, split, stem in zip(files, splits, stems, strict=True):
+        fallback = stem if stems.count(stem) == 1 else file.relative_to(tree.root).as_posix()
+        parts[split if split and splits.count(split) == 1 else fallback] = file
+    return parts
+
+
+def _by_column(sheet: Sheet, whole: str) -> Parts:
+    """The splits that a column names; or else the sheet as one part, called `whole`."""
+    rows_of: dict[str, list[int]] = {}
+    splits = {text: canonical(text) or "other" for text in set(sheet.cells.get("split", []))}
+    if not any(map(is_split, splits)):
+        return {whole: lambda: sheet}
+    for row, text in enumerate(sheet.cells["split"]):
+        rows_of.setdefault(splits[text], []).append(row)
+    return {split: partial(sheet.take, rows) for split, rows in rows_of.items()}
