@@ -35,10 +35,3 @@ def valid_stem(name: str) -> str:
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
-
-
-def _identity(sample: Sample) -> Hashable:
-    """Equal for one image with the same annotations."""
-    columns = (sample.boxes, sample.labels, sample.is_crowd, sample.is_difficult)
-    source = sample.source if isinstance(sample.source, str) else id(sample.source)
-    return source, sample.id, str(sample.source_id), b"".join(c.tobytes() for c in columns)

@@ -74,3 +74,10 @@ def has_source_ids(splits: list[Split]) -> bool:
 def is_standard(split: str) -> bool:
     """Whether tools know a split by this very name."""
     return is_split(split) and canonical(split) == split
+
+
+def _identity(sample: Sample) -> Hashable:
+    """Equal for one image with the same annotations."""
+    columns = (sample.boxes, sample.labels, sample.is_crowd, sample.is_difficult)
+    source = sample.source if isinstance(sample.source, str) else id(sample.source)
+    return source, sample.id, str(sample.source_id), b"".join(c.tobytes() for c in columns)
