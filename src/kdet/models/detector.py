@@ -212,7 +212,8 @@ class Detector(Steps):
         """Train on a `Dataset`, or on tensors in any form that Keras takes.
 
         Besides Keras' arguments it takes `augment`: `"auto"` flips and rescales a `Dataset`'s
-        images and leaves tensors alone, and None turns augmentation off.
+        images and leaves tensors alone, and None turns augmentation off. A list may hold names,
+        steps from `kdet.augment`, and Keras or KerasCV layers.
         """
         return fitting.fit(self, x, y, batch_size, epochs, verbose, callbacks, **options)
 

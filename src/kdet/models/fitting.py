@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import keras
 import numpy as np
 
+from kdet.data.augmentation import describe
 from kdet.data.dataset import Dataset
 from kdet.data.feeds import Batch, Feed, split_arrays
 from kdet.errors import KdetError
@@ -92,7 +93,8 @@ def fit(
         hooks.on_train_begin()
 
     logs: Logs = {}
-    if not model.replicas.agree_on(repr((epochs, steps, model.settings, not augment)).encode()):
+    plan = (epochs, steps, model.settings, describe(augment))
+    if not model.replicas.agree_on(repr(plan).encode()):
         raise KdetError(
             "The workers differ in their epochs, settings or augmentation. Give each the same "
             "options, with --resume too."

@@ -56,6 +56,11 @@ def resolve(augment: Any, *, auto: Sequence[str]) -> list[Step]:
     )
 
 
+def describe(augment: Any) -> list[str]:
+    """The kinds of step, in words that are the same in every process."""
+    return [type(step).__name__ for step in resolve(augment, auto=DATASET_DEFAULT)]
+
+
 class Pool:
     """The images from which a mosaic takes its other three. Those of weight 0 are left out."""
 
