@@ -49,6 +49,11 @@ def test_a_windows_encoding_is_reported(load):
         load(HEADER, "кот.jpg,cat,1,2,3,4", encoding="cp1251")
 
 
+def test_a_row_of_totals_is_listed(load):
+    dataset = load(HEADER, ROW, "Total,,10,20,50,60")
+    assert (named_boxes(dataset), [issue.row for issue in dataset.issues]) == (CAT, ["line 3"])
+
+
 def test_excels_unicode_text(tmp_path):
     picture(tmp_path / "a.jpg")
     file = write(tmp_path / "boxes.txt", f"{HEADER}\n{ROW}".replace(",", "\t"), "utf-16")
@@ -84,7 +89,7 @@ def test_other_numbers_tell_what_a_mark_means(load, tmp_path, numbers, box):
         (["image,bbox", 'a,"[1, 2, 3]"'], "line 2, column 'bbox'.* four numbers"),
         (["image,bbox,label", "a,[[1 2 3 4]],['a' 'b']"], "1 boxes, but the row has 2 labels"),
         ([HEADER], "no usable images"),
-        ([], "its columns are none"),
+        ([], "is empty"),
     ],
 )
 def test_faults_name_their_place(load, lines, cause):

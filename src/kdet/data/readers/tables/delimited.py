@@ -23,6 +23,7 @@ _SEPARATORS = ",;\t|"
 _HEAD_CHARACTERS = 65_536
 _HEAD_ROWS = 50
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*+(e[-+]?\d+)?", re.IGNORECASE)
+_TOTALS = ("total", "totals", "grand total", "sum")
 _NARROWEST = 5  # an image and four numbers; a line with fewer cells may be a title
 _LONGEST_CELL = 2**31 - 1  # the most that `csv` takes on every system
 
@@ -58,7 +59,8 @@ def read_sheet(file: Path, named: Mapping[str, str]) -> Sheet:
     issues: list[Issue] = []
     text = read_text(file, issues).rstrip("\x1a")
     start = find_start(text, named)
-    width = _width(start.header)
+    if not (width := _width(start.header)):
+        raise KdetError(f"{file} is empty. Export it again.")
     roles = find_roles(start.header[:width], named, str(file))
     pick = itemgetter(*roles.columns.values())
     titles = pick(start.header)
@@ -71,6 +73,9 @@ def read_sheet(file: Path, named: Mapping[str, str]) -> Sheet:
             if any(row) and row != titles:  # Files that were joined repeat their header.
                 lines.append(line)
                 rows.append(row)
+    if rows and rows[-1][list(roles.columns).index("image")].lower() in _TOTALS:
+        issues.append(Issue("row of totals", str(file), f"line {lines.pop()}", "left out"))
+        rows.pop()
     columns = {role: [row[at] for row in rows] for at, role in enumerate(roles.columns)}
     numbers = np.array(lines, np.int64)
     return Sheet(str(file), roles, columns, numbers, file, start.separator == ";", issues)
