@@ -49,7 +49,8 @@ class Dataset:
     def from_samples(cls, samples: Iterable[Any], *, classes: Sequence[str]) -> "Dataset":
         """Check and wrap `Sample`s, dictionaries of their arguments, or (image, boxes, labels).
 
-        Boxes are xyxy pixels. Labels are indices into `classes`, or names from it.
+        Boxes are xyxy pixels. Labels are indices into `classes`, or names from it. Masks are
+        a tuple's fourth item; with them, the boxes may be None or left out.
         """
         names = check_class_names(classes)
         return from_draft(read_samples(samples, names), names, "The list of samples")
@@ -111,6 +112,11 @@ class Dataset:
         """The most boxes in one image, not counting crowds."""
         objects = self._table.objects
         return int(np.bincount(objects.owners[~objects.is_crowd], minlength=1).max())
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether any object has a mask."""
+        return any(self._table.objects.masks)
 
     def split(self, fraction: float, *, seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """Hold out a random `fraction` of the images, at least one: `(rest, held_out)`."""
@@ -202,7 +208,7 @@ class Dataset:
         val: "Dataset | None" = None,
         test: "Dataset | None" = None,
     ) -> None:
-        """Write the images and boxes into a new folder, `to` "coco", "voc" or "yolo".
+        """Write the images and objects into a new folder, `to` "coco", "voc" or "yolo".
 
         With `val` or `test`, this set is written as "train", beside them.
         """

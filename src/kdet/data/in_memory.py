@@ -7,14 +7,25 @@ from typing import Any
 import numpy as np
 
 from kdet.data.class_names import quote
+from kdet.data.masks import Bitmap, Runs
 from kdet.data.sample import Sample, box_areas
 from kdet.data.table import Draft, TableBuilder
 from kdet.errors import KdetError
 
-_FIELDS = ("image", "boxes", "labels", "id", "is_crowd", "is_difficult", "areas", "source_id")
+_FIELDS = (
+    "image",
+    "boxes",
+    "labels",
+    "masks",
+    "id",
+    "is_crowd",
+    "is_difficult",
+    "areas",
+    "source_id",
+)
 _FORMS = (
     "a kdet.Sample, a dictionary with 'image', 'boxes' and 'labels', "
-    "or a tuple (image, boxes, labels)"
+    "or a tuple (image, boxes, labels) or (image, boxes, labels, masks)"
 )
 
 
@@ -38,9 +49,10 @@ def read_samples(samples: Iterable[Any], classes: list[str]) -> Draft:
 
 def _fields(item: Any) -> dict[str, Any]:
     if isinstance(item, Sample):
-        fields = {name: getattr(item, name) for name in _FIELDS[1:]} | {"image": item.source}
+        held = {"image": "source", "masks": "instance_masks"}
+        fields = {name: getattr(item, held.get(name, name)) for name in _FIELDS}
         return fields | {"id": None} if item.id == "image" else fields
-    if isinstance(item, tuple | list) and len(item) == 3:
+    if isinstance(item, tuple | list) and len(item) in (3, 4):
         return dict(zip(_FIELDS, item, strict=False))
     if isinstance(item, tuple | list) and len(item) == 2 and isinstance(item[1], Mapping):
         item = {"image": item[0], **item[1]}
@@ -58,10 +70,16 @@ def _sample(fields: dict[str, Any], index: int, classes: list[str]) -> Sample:
         fields["image"] = os.fspath(fields["image"])
     elif fields.get("id") is None:
         fields["id"] = str(index)
+    if fields.get("boxes") is None and fields.get("masks") is not None:
+        fields["boxes"] = ()
     labels = fields.get("labels", ())
     is_listed = isinstance(labels, list | tuple) or np.ndim(labels) == 1
     if is_listed and any(isinstance(label, str) for label in labels):
         if unknown := [label for label in labels if label not in classes]:
             raise KdetError(f"the labels {quote(unknown)} are not in classes ({quote(classes)}).")
         fields["labels"] = [classes.index(label) for label in labels]
-    return Sample(**fields)
+    sample = Sample(**fields)
+    for mask in filter(None, sample.instance_masks):
+        if isinstance(mask, Bitmap | Runs):  # These have a size of their own, which may be wrong.
+            mask.patch(sample.size)
+    return sample

@@ -1,17 +1,22 @@
 """One image and its objects."""
 
 import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kdet.data.images import ImageSource, image_size, read_image
+from kdet.data.masks import Mask, as_mask, stacked
 from kdet.errors import KdetError
 
 
 class Sample:
     """An image (an array, a path, encoded bytes or a PIL image) and the objects in it.
+
+    `masks` is an array `[N, H, W]`, or for each object an array `[H, W]`, a COCO `segmentation`
+    or None. Without `boxes`, each object gets the box around its mask.
 
     Attributes:
         id: The image file's stem, unless given.
@@ -19,6 +24,7 @@ class Sample:
         labels: int32 `[N]`, indices into the data set's `classes`.
         is_crowd, is_difficult: bool `[N]`; evaluation neither demands nor punishes these.
         areas: float64 `[N]`, the annotation's own area, or else the box's.
+        instance_masks: For each box, its mask in a compact form, or None.
         source_id: The annotation file's own id for the image, if it has one.
     """
 
@@ -28,6 +34,7 @@ class Sample:
         boxes: Any = (),
         labels: Any = (),
         *,
+        masks: Any = None,
         id: str | None = None,
         is_crowd: Any = None,
         is_difficult: Any = None,
@@ -38,14 +45,20 @@ class Sample:
         self.source = image
         self.id = str(id) if id is not None else self.path.stem if self.path else "image"
         self.source_id = source_id
-        self.masks = None
         self._size = size
         with np.errstate(over="ignore"):  # What overflows is listed as not finite.
             self.boxes = self._numbers("boxes", boxes).astype(np.float32)
+        given = self._masks(masks)
         if not self.boxes.size:
-            self.boxes = self.boxes.reshape(0, 4)
+            self.boxes = self._boxes_around(given or [])
         if self.boxes.ndim != 2 or self.boxes.shape[1] != 4:
             raise self._error("boxes", f"must have the shape [N, 4], not {list(self.boxes.shape)}")
+        self.instance_masks: list[Mask | None] = (
+            [None] * len(self.boxes) if given is None else given
+        )
+        if len(self.instance_masks) != len(self.boxes):
+            counts = f"{len(self.boxes)}, not {len(self.instance_masks)}"
+            raise self._error("masks", f"must have one mask (or None) a box, {counts}")
         whole = self._column("labels", labels)
         if not ((np.abs(whole) < 2**31) & (whole == np.floor(whole))).all():
             raise self._error("labels", "must be whole numbers that index the classes")
@@ -58,6 +71,11 @@ class Sample:
     def image(self) -> np.ndarray:
         """Upright RGB pixels, uint8 `[H, W, 3]`, decoded at each use."""
         return read_image(self.source)
+
+    @property
+    def masks(self) -> np.ndarray | None:
+        """bool `[N, H, W]`, drawn at each use, or None if no object has a mask."""
+        return stacked(self.instance_masks, self.size) if any(self.instance_masks) else None
 
     @property
     def size(self) -> tuple[int, int]:
@@ -73,6 +91,26 @@ class Sample:
 
     def __repr__(self) -> str:
         return f"<Sample {self.id!r}: {len(self.boxes)} boxes>"
+
+    def _masks(self, values: Any) -> list[Mask | None] | None:
+        if values is None:
+            return None
+        if hasattr(values, "shape"):
+            values = np.asarray(values)
+            if values.size and values.ndim != 3 and values.dtype != object:
+                raise self._error("masks", f"must be [N, H, W], not {list(values.shape)}")
+        if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+            raise self._error("masks", "must be an array [N, H, W], or a list of one mask a box")
+        try:
+            return [as_mask(value) for value in values]
+        except KdetError as error:
+            raise KdetError(f"Sample {self.id!r}: {error}") from error
+
+    def _boxes_around(self, masks: list[Mask | None]) -> np.ndarray:
+        if not all(masks):
+            raise self._error("boxes", "must be given unless every object has a mask")
+        boxes = [mask.patch(self.size).box for mask in masks if mask]
+        return np.array(boxes, np.float32).reshape(-1, 4)
 
     def _numbers(self, field: str, values: Any) -> np.ndarray:
         try:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from kdet.data.issues import Issue
+from kdet.data.masks import Mask
 from kdet.data.sample import Sample
 
 
@@ -39,6 +40,12 @@ class Objects(_Columns):
     is_difficult: np.ndarray  # bool [N]
     areas: np.ndarray  # float64 [N]: NaN where the box's own area applies
     rows: np.ndarray  # int64 [N]: the place in the owner's file
+    # object [N]: each a Mask or None. Left out, it is all None.
+    masks: np.ndarray = field(default_factory=lambda: np.empty(0, object))
+
+    def __post_init__(self) -> None:
+        if not len(self.masks):
+            object.__setattr__(self, "masks", np.full(len(self.owners), None))
 
 
 @dataclass(frozen=True)
@@ -75,6 +82,7 @@ class Table:
             images.sources[index],
             objects.boxes,
             objects.labels,
+            masks=objects.masks,
             id=images.ids[index],
             is_crowd=objects.is_crowd,
             is_difficult=objects.is_difficult,
@@ -114,6 +122,7 @@ class TableBuilder:
         self._row_name = row_name
         self._images: list[tuple[Any, ...]] = []
         self._objects = [np.zeros((0, 10))]
+        self._masks: list[Mask | None] = []
 
     def add(
         self,
@@ -136,6 +145,7 @@ class TableBuilder:
             np.arange(1, count + 1) if rows is None else np.asarray(rows),
         ]
         self._objects.append(np.column_stack(columns))
+        self._masks += sample.instance_masks
         self._images.append((sample.source, sample.id, sample.source_id, file, size))
 
     def build(self) -> Table:
@@ -148,7 +158,6 @@ class TableBuilder:
         owners, labels, crowd, difficult, rows = (
             numbers[:, column].astype(np.int64) for column in (0, 5, 6, 7, 9)
         )
-        objects = Objects(
-            owners, numbers[:, 1:5], labels, crowd > 0, difficult > 0, numbers[:, 8].copy(), rows
-        )
+        boxes, areas, masks = numbers[:, 1:5], numbers[:, 8].copy(), object_column(self._masks)
+        objects = Objects(owners, boxes, labels, crowd > 0, difficult > 0, areas, rows, masks)
         return Table(images, objects, self._row_name)
