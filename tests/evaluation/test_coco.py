@@ -21,12 +21,12 @@ def found(boxes=(), labels=(), scores=()):
     return SimpleNamespace(boxes=boxes, labels=labels, scores=scores)
 
 
-def reference(dataset, results, limit=100):
+def reference(dataset, results, limit=100, kind="bbox"):
     with contextlib.redirect_stdout(io.StringIO()):
         truth = COCO()
         truth.dataset = {"info": {}, **dataset}
         truth.createIndex()
-        evaluator = COCOeval(truth, truth.loadRes([dict(row) for row in results]), "bbox")
+        evaluator = COCOeval(truth, truth.loadRes([dict(row) for row in results]), kind)
         evaluator.params.maxDets = [1, 10, limit]
         evaluator.evaluate()
         evaluator.accumulate()

@@ -1,4 +1,4 @@
-"""COCO metrics. This is the only module that knows hotcoco."""
+"""COCO metrics of boxes and masks. hotcoco does the matching."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -7,8 +7,11 @@ import hotcoco
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kdet.data.masks import as_mask
+from kdet.data.resize import Size
 from kdet.errors import KdetError
 from kdet.evaluation.scores import COCO_LIMIT, ClassScores, CocoScores
+from kdet.evaluation.segments import Segments, segments_of
 
 __all__ = ["CocoScores", "Truth", "score"]
 
@@ -31,6 +34,8 @@ class Truth:
         *,
         is_difficult: ArrayLike | None = None,  # [N]
         areas: ArrayLike | None = None,  # [N]
+        instance_masks: Iterable[Any] | None = None,  # one a row, in any form of `as_mask`
+        size: Size | None = None,
     ) -> None:
         self.boxes = np.asarray(boxes, np.float64).reshape(-1, 4)
         self.labels = np.asarray(labels, np.int64)
@@ -39,6 +44,8 @@ class Truth:
         self.is_difficult = unset if is_difficult is None else np.asarray(is_difficult, bool)
         sides = self.boxes[:, 2:] - self.boxes[:, :2]
         self.areas = sides.prod(axis=1) if areas is None else np.asarray(areas, np.float64)
+        self.instance_masks = None if instance_masks is None else [*map(as_mask, instance_masks)]
+        self.size = size
 
 
 def score(
@@ -47,11 +54,13 @@ def score(
     classes: Sequence[str],
     *,
     max_detections: int = COCO_LIMIT,
+    with_masks: bool = False,
 ) -> CocoScores:
     """Score each image's detections against its objects.
 
     `truths` holds a `Sample` or a `Truth` for each image. `detections` holds, in the same order,
-    anything with `.boxes`, `.labels` and `.scores`. Labels index `classes`.
+    anything with `.boxes`, `.labels` and `.scores`. Labels index `classes`. `with_masks` adds
+    the figures of the masks, for which both need `.instance_masks` and `.size`.
     """
     truths, detections = list(truths), list(detections)
     if len(truths) != len(detections):
@@ -79,7 +88,16 @@ def score(
         for label, name in enumerate(classes)
     }
     most_objects = int(np.bincount(objects["images"][counted], minlength=1).max())
-    return CocoScores(_figures(precision, recall, limits), per_class, max_detections, most_objects)
+    figures, unmasked = _figures(precision, recall, limits), 0
+    if with_masks:
+        segments = segments_of(truths, detections)
+        precision, recall = _curves(objects, found, len(truths), len(classes), limits, segments)
+        figures |= {f"mask_{k}": value for k, value in _figures(precision, recall, limits).items()}
+        for label, name in enumerate(classes):
+            per_class[name]["mask_AP"] = _mean(precision[:, :, label, _ALL])
+            per_class[name]["mask_AP50"] = _mean(precision[_IOU_50, :, label, _ALL])
+        unmasked = int(np.array(segments.is_unmasked, bool)[counted].sum())
+    return CocoScores(figures, per_class, max_detections, most_objects, unmasked)
 
 
 def _rows(
@@ -129,34 +147,46 @@ def _curves(
     num_images: int,
     num_classes: int,
     limits: list[int],
+    segments: Segments | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Precision [IoU, recall, class, size] at the last limit; recall [IoU, class, size, limit].
 
-    Both are -1 where there is nothing to find.
+    Both are -1 where there is nothing to find. They are of the boxes, or of `segments` if given.
     """
     if not len(objects["labels"]):
         precision = np.full((10, 101, num_classes, 4), -1.0)
         return precision, np.full((10, num_classes, 4, len(limits)), -1.0)
-    # COCO's ids start at 1. Boxes need no image size.
+    sizes = segments.sizes if segments else [(0, 0)] * num_images  # boxes need no image size
+    ignored = np.logical_or(objects["is_difficult"], segments.is_unmasked if segments else False)
+    # COCO's ids start at 1.
     truth = hotcoco.COCO.from_arrays(
-        [{"id": index + 1, "width": 0, "height": 0} for index in range(num_images)],
+        [{"id": index + 1, "width": w, "height": h} for index, (h, w) in enumerate(sizes)],
         [{"id": label + 1, "name": str(label)} for label in range(num_classes)],
         objects["images"] + 1,
         objects["labels"] + 1,
         _xywh(objects["boxes"]),
-        area=np.where(objects["is_difficult"], _IGNORED_AREA, objects["areas"]),
+        area=np.where(ignored, _IGNORED_AREA, objects["areas"]),
         iscrowd=objects["is_crowd"].astype(bool),
+        segmentation=[*segments.objects] if segments else None,
     )
-    results = np.column_stack(
-        [found["images"] + 1, _xywh(found["boxes"]), found["scores"], found["labels"] + 1]
-    )
-    evaluator = hotcoco.COCOeval(truth, truth.load_res(results), "bbox")
+    results = truth.load_res(_results(found, segments))
+    evaluator = hotcoco.COCOeval(truth, results, "segm" if segments else "bbox")
     evaluator.params.max_dets = limits
     evaluator.evaluate()
     evaluator.accumulate()
     curves = evaluator.eval
     assert curves is not None
     return np.asarray(curves["precision"])[..., -1], np.asarray(curves["recall"])
+
+
+def _results(found: dict[str, np.ndarray], segments: Segments | None) -> Any:
+    images, labels, scores = found["images"] + 1, found["labels"] + 1, found["scores"]
+    if segments is None:
+        return np.column_stack([images, _xywh(found["boxes"]), scores, labels])
+    # With a box among them, COCO would take a detection's size from that and not from its mask.
+    rows = zip(images.tolist(), labels.tolist(), scores.tolist(), segments.found, strict=True)
+    names = ("image_id", "category_id", "score", "segmentation")
+    return [dict(zip(names, row, strict=True)) for row in rows]
 
 
 def _xywh(boxes: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The figures of an evaluation, as a dictionary and as a table."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from kdet.plots.text import columns
 
@@ -21,20 +21,27 @@ class ClassScores(TypedDict):
     AP: float | None
     AP50: float | None
     objects: int
+    mask_AP: NotRequired[float | None]  # noqa: N815
+    mask_AP50: NotRequired[float | None]  # noqa: N815
 
 
 @dataclass(frozen=True, repr=False)
 class CocoScores:
-    """The twelve COCO figures and AP per class. A figure with no object to find is None."""
+    """The twelve COCO figures and AP per class. A figure with no object to find is None.
+
+    If masks were scored, each figure is there a second time, as `mask_mAP` and so on.
+    """
 
     figures: dict[str, float | None]
     per_class: dict[str, ClassScores]
     max_detections: int = COCO_LIMIT
     most_objects: int = 0
     """The most objects that count in any one image."""
+    unmasked_objects: int = 0
+    """The objects that count for the boxes, but have no mask to score against."""
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data for JSON: the twelve figures, `max_detections` and `per_class`."""
+        """Plain data for JSON: the figures, `max_detections` and `per_class`."""
         per_class = asdict(self)["per_class"]
         return {**self.figures, "max_detections": self.max_detections, "per_class": per_class}
 
@@ -52,19 +59,30 @@ class CocoScores:
                 f"An image has {self.most_objects} objects, so the limit of {self.max_detections} "
                 "detections may cap AP and AR. Raise max_detections."
             )
+        if self.unmasked_objects:
+            notes.append(
+                f"Objects without a mask ({self.unmasked_objects}) are left out of the mask figures."
+            )
         return notes
 
     def __repr__(self) -> str:
-        groups = [
-            columns([(name, _figure(self.figures[name])) for name in names]) for names in _GROUPS
+        overall, shown = [self._overall("")], ["AP", "AP50"]
+        if "mask_mAP" in self.figures:
+            overall = [["Boxes", *overall[0]], ["Masks", *self._overall("mask_")]]
+            shown += ["mask_AP", "mask_AP50"]
+        rows = [("class", "objects", *shown)] + [
+            (name, str(row["objects"]), *(_figure(row[key]) for key in shown))
+            for name, row in asdict(self)["per_class"].items()
         ]
-        overall = ["    ".join(line) for line in zip(*groups, strict=True)]
-        rows = [("class", "objects", "AP", "AP50")] + [
-            (name, str(row["objects"]), _figure(row["AP"]), _figure(row["AP50"]))
-            for name, row in self.per_class.items()
-        ]
-        blocks = (overall, columns(rows), self.notes)
+        blocks = (*overall, columns(rows), self.notes)
         return "\n\n".join("\n".join(block) for block in blocks if block)
+
+    def _overall(self, prefix: str) -> list[str]:
+        groups = [
+            columns([(name, _figure(self.figures[prefix + name])) for name in names])
+            for names in _GROUPS
+        ]
+        return ["    ".join(line) for line in zip(*groups, strict=True)]
 
 
 def _figure(value: float | None) -> str:

@@ -4,14 +4,17 @@ import io
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from kdet.data.masks import Mask, Rle, as_mask, stacked
+from kdet.data.resize import Size
 from kdet.errors import KdetError
 from kdet.files import PathLike, atomic_path
+from kdet.inference.encoded_pixels import encode
 from kdet.plots.boxes import draw_boxes
 
 if TYPE_CHECKING:
@@ -41,7 +44,7 @@ class Detections:
         labels: int32 `[N]`, indexing `classes`.
         scores: float32 `[N]`.
         classes: The model's class names.
-        masks: None, since the model finds boxes only.
+        instance_masks: Each detection's compact `Mask`, or None if the model finds boxes only.
     """
 
     def __init__(
@@ -53,6 +56,8 @@ class Detections:
         scores: ArrayLike,
         classes: Sequence[str],
         image: "Sample | None" = None,
+        masks: Sequence[Any] | np.ndarray | None = None,
+        size: Size | None = None,
     ) -> None:
         self.id = id
         self.boxes = np.array(boxes, np.float32)
@@ -61,9 +66,19 @@ class Detections:
         self.labels = np.array(labels, np.int32)
         self.scores = np.array(scores, np.float32)
         self.classes = classes
-        self.masks = None
-        self._sample = image
+        self.instance_masks = None if masks is None else [self._mask(mask) for mask in masks]
+        self._sample, self._size = image, _size_of(masks) if size is None else size
         self._check()
+
+    @property
+    def size(self) -> Size | None:
+        """The image's (height, width), unless there is neither an image nor a mask to tell it."""
+        return self._size if self._sample is None else self._sample.size
+
+    @property
+    def masks(self) -> np.ndarray | None:
+        """bool `[N, H, W]`, made at each use, or None. Select first: `found[:3].masks`."""
+        return None if self.instance_masks is None else stacked(*self._masks_and_size())
 
     @property
     def names(self) -> list[str]:
@@ -88,14 +103,35 @@ class Detections:
         with atomic_path(path) as draft:
             picture.save(draft, format, **options)
 
+    def rle(self) -> list[Rle]:
+        """Each mask as COCO's compressed run lengths: `{"size": [H, W], "counts": str}`."""
+        masks, size = self._masks_and_size()
+        return [mask.rle(size) for mask in masks]
+
+    def encoded_pixels(
+        self, *, order: Literal["columns", "rows"] = "columns", overlap: bool = True
+    ) -> list[str]:
+        """Each mask as Kaggle's `EncodedPixels`: pairs of a start, counted from 1, and a length.
+
+        Args:
+            order: Whether pixels are numbered down the columns or along the rows.
+            overlap: If False, a pixel goes to the detection with the highest score. One that is
+                left with no pixel gives "".
+        """
+        masks, size = self._masks_and_size()
+        ranked = np.argsort(-self.scores, kind="stable")
+        texts = encode([masks[row] for row in ranked], size, order=order, overlap=overlap)
+        return [texts[rank] for rank in ranked.argsort()]
+
     def to_dict(self) -> dict[str, Any]:
-        """Plain data for JSON: `id`, and lists of `boxes`, `labels`, `names` and `scores`."""
+        """Plain data for JSON: `id`, `boxes`, `labels`, `names`, `scores`, and `masks` as `rle`."""
         return {
             "id": self.id,
             "boxes": _shortest_floats(self.boxes),
             "labels": self.labels.tolist(),
             "names": self.names,
             "scores": _shortest_floats(self.scores),
+            **({} if self.instance_masks is None else {"masks": self.rle()}),
         }
 
     def __len__(self) -> int:
@@ -110,6 +146,8 @@ class Detections:
             scores=self.scores[rows],
             classes=self.classes,
             image=self._sample,
+            masks=self.instance_masks and [self.instance_masks[row] for row in rows],
+            size=self._size,
         )
 
     def __iter__(self) -> Iterator["Detections"]:
@@ -135,9 +173,23 @@ class Detections:
             )
         shown = self[self.scores >= score_threshold]
         labels, scores = shown.labels.tolist(), shown.scores.tolist()
+        image, masks = self._sample.image, shown.instance_masks
         return draw_boxes(
-            self._sample.image, shown.boxes, labels, shown.names, scores, max_side=max_side
+            image, shown.boxes, labels, shown.names, scores, masks=masks, max_side=max_side
         )
+
+    def _mask(self, value: Any) -> Mask:
+        mask = as_mask(value)
+        if mask is None:
+            raise KdetError(f"A detection for {self.id!r} has no mask. Give all one, or none.")
+        return mask
+
+    def _masks_and_size(self) -> tuple[list[Mask], Size]:
+        if self.instance_masks is None:
+            raise KdetError(
+                f"The detections for {self.id!r} have no masks. Detect with a MaskRCNN."
+            )
+        return self.instance_masks, self.size or (0, 0)
 
     def _check(self) -> None:
         shapes = (self.boxes.shape, self.labels.shape, self.scores.shape)
@@ -147,12 +199,27 @@ class Detections:
                 f"The detections for {self.id!r} need boxes [N, 4], labels [N] and scores [N], "
                 f"but have {', '.join(str(list(shape)) for shape in shapes)}."
             )
+        if self.instance_masks is not None and len(self.instance_masks) != count:
+            raise KdetError(
+                f"The detections for {self.id!r} have {len(self.instance_masks)} masks for "
+                f"{count} boxes. Give one a box."
+            )
+        if self.instance_masks and self.size is None:
+            raise KdetError(f"The masks for {self.id!r} need image= or size=(height, width).")
         wrong = self.labels[(self.labels < 0) | (self.labels >= len(self.classes))]
         if wrong.size:
             raise KdetError(
                 f"Label {wrong[0]} in the detections for {self.id!r} is not one of the "
                 f"{len(self.classes)} classes. Labels run from 0 to {len(self.classes) - 1}."
             )
+
+
+def _size_of(masks: Sequence[Any] | np.ndarray | None) -> Size | None:
+    """The size of the image, where the masks tell it."""
+    if isinstance(masks, np.ndarray) and masks.ndim == 3:
+        return masks.shape[1], masks.shape[2]
+    first = None if masks is None else next(iter(masks), None)
+    return getattr(first, "shape", None) or getattr(as_mask(first), "size", None)
 
 
 def _shortest_floats(values: np.ndarray) -> list[Any]:

@@ -5,11 +5,16 @@ import importlib.util
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from kdet.plots.colors import class_color, ink_on
+from kdet.plots.masks import draw_mask
+
+if TYPE_CHECKING:
+    from kdet.data.masks import Mask
 
 _MIN_SIDE = 512
 _MAX_NAME = 32
@@ -22,9 +27,10 @@ def draw_boxes(
     names: Sequence[str],
     scores: Sequence[float] | None = None,
     *,
+    masks: "Sequence[Mask | None] | None" = None,
     max_side: int | None = None,
 ) -> Image.Image:
-    """A picture of the boxes, with earlier ones on top. Lines and text grow with the picture.
+    """The boxes and their masks, with earlier ones on top. Lines and text grow with the picture.
 
     An image too small to carry text is enlarged by a whole factor; one whose long side exceeds
     `max_side` is shrunk to it.
@@ -35,8 +41,12 @@ def draw_boxes(
     corners = np.clip(np.sort(corners, axis=1), 0, np.array(picture.size) - 1)
     rectangles = corners.round().reshape(-1, 4).tolist()
 
-    pen = ImageDraw.Draw(picture)
     side = math.sqrt(picture.width * picture.height)
+    for label, mask in reversed(list(zip(labels, masks, strict=True) if masks else ())):
+        if mask is not None:
+            draw_mask(picture, mask, image.shape[:2], class_color(label), max(1, round(side / 450)))
+
+    pen = ImageDraw.Draw(picture)
     for rectangle, label in reversed(list(zip(rectangles, labels, strict=True))):
         pen.rectangle(rectangle, outline=class_color(label), width=max(2, round(side / 300)))
 
