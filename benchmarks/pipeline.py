@@ -65,14 +65,14 @@ def peer_rates(samples: list[kdet.Sample], cases: list[Any], options: Any) -> li
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=int, default=320, help="an epoch")
+    parser.add_argument("--images", type=int, default=80, help="an epoch")
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--batch-size", type=int, default=2)
     parser.add_argument("--workers", type=int, nargs="+", default=[0, 2], help="of the DataLoader")
     options = parser.parse_args()
     cases = [(rule, color) for rule in RULES for color in (True, False)]
     with tempfile.TemporaryDirectory() as folder:
-        photos = write_photos(Path(folder), min(32, options.images))
+        photos = write_photos(Path(folder), min(16, options.images))
         samples = [photos[index % len(photos)] for index in range(options.images)]
         ours = [kdet_rate(samples, rule, color, options) for rule, color in cases]
         theirs = peer_rates(photos, cases, options)

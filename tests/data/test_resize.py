@@ -1,10 +1,13 @@
+import tracemalloc
+from functools import partial
+
 import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kdet.data.resize import ResizeRule, centres, resample, resize
+from kdet.data.resize import ResizeRule, resample, resize
 from kdet.errors import KdetError
 
 sizes = st.tuples(st.integers(1, 90), st.integers(1, 90))
@@ -21,16 +24,46 @@ def test_equals_tensorflows_bilinear_resize(old, new):
     np.testing.assert_allclose(result, tf.image.resize(noise(old), new), atol=0.01)
 
 
-def test_a_mirrored_window_is_that_part_of_the_whole():
-    whole = resize(noise((30, 50)), (45, 64))
-    part = np.zeros((20, 40, 3), np.float32)
-    rows, columns = centres(range(20), -3, 42, 30), centres(range(40), 47, -17, 50)
-    resample(noise((30, 50)), rows, columns, part)
-    np.testing.assert_allclose(part, whole[3:23, 7:47][:, ::-1], atol=1e-3)
+def bilinear(image, frame, size):
+    """By np.interp, in float64, one axis after the other."""
+    for axis, (start, end) in enumerate([frame[1::2], frame[::2]]):
+        known = np.arange(image.shape[axis])
+        places = (np.arange(size[axis]) + 0.5 - start) / (end - start) * len(known) - 0.5
+        image = np.apply_along_axis(partial(np.interp, places, known), axis, image)
+    return image
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(
+    "frame",
+    [
+        (0, 0, 40, 20),
+        (40, 20, 0, 0),
+        (47, -3, -17, 42),
+        (-5, 23, 45, -7),
+        (47.3, -3.5, -17, 42.1),
+        (-40_000, -9_000, 50_000, 70_000),
+    ],
+)
+def test_any_frame_fills_a_view_and_nothing_else(frame, channels):
+    image, canvas = noise((30, 50))[..., :channels], np.zeros((25, 48, channels), np.float32)
+    resample(image, frame, canvas[2:22, 3:43])
+    expected = np.pad(bilinear(image, frame, (20, 40)), [(2, 3), (3, 5), (0, 0)])
+    np.testing.assert_allclose(canvas, expected, atol=1e-3)
+
+
+def test_a_large_image_is_not_copied_to_floats_and_its_strips_leave_no_seams():
+    image = noise((2100, 2100))
+    tracemalloc.start()
+    result = resize(image, (400, 401))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * image.nbytes
+    np.testing.assert_allclose(result, bilinear(image, (0, 0, 401, 400), (400, 401)), atol=1e-3)
 
 
 @pytest.mark.parametrize("new", [(700, 933), (301, 400)])
-def test_strips_leave_no_seams(new):
+def test_photo_sizes(new):
     image = noise((480, 640))
     np.testing.assert_allclose(resize(image, new), tf.image.resize(image, new), atol=0.05)
 

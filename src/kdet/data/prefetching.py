@@ -1,4 +1,4 @@
-"""Loading batches on threads while the model works. Pillow and NumPy release the GIL."""
+"""Loading batches on threads while the model works. Pillow, OpenCV and NumPy release the GIL."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator

@@ -1,8 +1,11 @@
 """The size that an image is given, the canvas that it is padded to, and the resampling itself."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
+import cv2
 import numpy as np
 
 from kdet.errors import KdetError
@@ -10,7 +13,10 @@ from kdet.errors import KdetError
 Size = tuple[int, int]  # height, width
 
 STRIDE = 32  # of the backbone's coarsest level; every canvas is a multiple of it
+_MOST_PIXELS = 2**22  # of an image that is held whole in floats: 50 MB on each thread
 _STRIP = 2**18  # values resampled at a time; their temporaries then stay in the cache
+
+cv2.setNumThreads(0)  # images are loaded side by side, and OpenCV's own threads would compete
 
 
 def round_up(side: float) -> int:
@@ -55,7 +61,7 @@ class ResizeRule:
         original = image.shape[0], image.shape[1]
         height, width = self.resized(original)
         canvas = np.zeros((*self.canvas_for(original), image.shape[2]), np.float32)
-        canvas[:height, :width] = resize(image, (height, width))
+        resample(image, (0, 0, width, height), canvas[:height, :width])
         return canvas, (height, width)
 
     def _padded(self, side: int) -> int:
@@ -69,28 +75,43 @@ class ResizeRule:
 def resize(image: np.ndarray, size: Size) -> np.ndarray:
     """Resample `image` [h, w, C] to float32: bilinear, half-pixel centres, no antialiasing."""
     result = np.empty((*size, image.shape[2]), np.float32)
-    rows, columns = (centres(range(size[i]), 0, size[i], image.shape[i]) for i in range(2))
-    resample(image, rows, columns, result)
+    resample(image, (0, 0, size[1], size[0]), result)
     return result
 
 
-def centres(pixels: range, start: float, end: float, length: int) -> np.ndarray:
-    """Where `pixels` fall on a source of `length` that is laid from `start` to `end`."""
-    places = np.arange(pixels.start, pixels.stop) + (0.5 - start)
-    return np.clip(places * (length / (end - start)) - 0.5, 0, length - 1)
+def resample(image: np.ndarray, frame: Sequence[float], result: np.ndarray) -> None:
+    """Fill float32 `result` [H, W, C] from `image` [h, w, C], which is laid over `frame`.
 
-
-def resample(
-    image: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    result: np.ndarray,
-    color: np.ndarray | None = None,
-) -> None:
-    """Fill `result` [H, W, C] from `image` [h, w, C] at fractional `rows` [H] and `columns` [W].
-
-    `color` [4, 4] acts on each pixel's (red, green, blue, 1).
+    `frame` is xyxy in the result's pixels. It covers the result, and is inverted to mirror.
     """
+    edges = [round(edge) for edge in frame]
+    area = abs((edges[2] - edges[0]) * (edges[3] - edges[1]))
+    # OpenCV's resize takes only whole frames, and its warps round places to 1/32 pixel in 4.x.
+    is_whole = math.dist(edges, frame) < 1e-6
+    if is_whole and max(area, image.shape[0] * image.shape[1]) <= _MOST_PIXELS:
+        _resample_whole(image, edges, result)
+    else:
+        _resample_strips(image, frame, result)
+
+
+def _resample_whole(image: np.ndarray, frame: Sequence[int], result: np.ndarray) -> None:
+    left, top, right, bottom = frame
+    pixels = image[:: -1 if bottom < top else 1].astype(np.float32, order="C")
+    if right < left:
+        cv2.flip(pixels, 1, dst=pixels)  # NumPy is slow to reverse the axis before the channels
+    height, width = abs(bottom - top), abs(right - left)
+    if (height, width) == result.shape[:2]:
+        cv2.resize(pixels, (width, height), dst=result)
+    else:
+        whole = np.atleast_3d(cv2.resize(pixels, (width, height)))
+        y, x = -min(top, bottom), -min(left, right)
+        result[:] = whole[y : y + result.shape[0], x : x + result.shape[1]]
+
+
+def _resample_strips(image: np.ndarray, frame: Sequence[float], result: np.ndarray) -> None:
+    """Slower, but for any frame, and it reads and computes only the pixels that are needed."""
+    rows = _centres(result.shape[0], frame[1], frame[3], image.shape[0])
+    columns = _centres(result.shape[1], frame[0], frame[2], image.shape[1])
     channels = image.shape[2]
     needed, before, after, across = _neighbours(columns)
     before, after = ((i[:, None] * channels + np.arange(channels)).ravel() for i in (before, after))
@@ -100,14 +121,15 @@ def resample(
         span, above, below, down = _neighbours(rows[top : top + height])
         # Rows of interleaved channels keep NumPy's inner loops long; a last axis of 3 is slow.
         strip = image[span, needed].reshape(span.stop - span.start, -1)
-        # Blending columns and colours costs most, so it is done where there are fewer rows.
-        if len(strip) < len(down):
-            strip = _blend(_recolored(strip, color), before, after, across, axis=1)
-            strip = _blend(strip, above, below, down[:, None], axis=0)
-        else:
-            strip = _blend(strip, above, below, down[:, None], axis=0)
-            strip = _recolored(_blend(strip, before, after, across, axis=1), color)
+        strip = _blend(strip, above, below, down[:, None], axis=0)
+        strip = _blend(strip, before, after, across, axis=1)
         result[top : top + height] = strip.reshape(len(down), -1, channels)
+
+
+def _centres(count: int, start: float, end: float, length: int) -> np.ndarray:
+    """Where the first `count` pixels fall on a source of `length` laid from `start` to `end`."""
+    places = np.arange(count) + (0.5 - start)
+    return np.clip(places * (length / (end - start)) - 0.5, 0, length - 1)
 
 
 def _neighbours(places: np.ndarray) -> tuple[slice, np.ndarray, np.ndarray, np.ndarray]:
@@ -115,16 +137,6 @@ def _neighbours(places: np.ndarray) -> tuple[slice, np.ndarray, np.ndarray, np.n
     first, second = places.astype(np.intp), np.ceil(places).astype(np.intp)
     span = slice(int(first.min()), int(second.max()) + 1)
     return span, first - span.start, second - span.start, (places - first).astype(np.float32)
-
-
-def _recolored(rows: np.ndarray, color: np.ndarray | None) -> np.ndarray:
-    if color is None:
-        return rows
-    # One small product a row: BLAS would spread a large one over threads that then spin.
-    pixels = rows.astype(np.float32, copy=False).reshape(len(rows), -1, 3)
-    result = (pixels @ color[:3, :3].T.astype(np.float32, order="C")).reshape(rows.shape)
-    result += np.tile(color[:3, 3].astype(np.float32), pixels.shape[1])
-    return np.clip(result, 0, 255, out=result)
 
 
 def _blend(

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from kdet.data.objects import Move, clip_boxes
-from kdet.data.resize import Size, centres, resample
+from kdet.data.resize import Size, resample
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,15 @@ class Tile:
         return mean if self.color is None else self.color[:3] @ np.append(mean, 1)
 
     def paint(self, result: np.ndarray) -> None:
-        """Write the part that is shown into `result` [H, W, 3]."""
+        """Write the part that is shown into float32 `result` [H, W, 3]."""
         left, top, right, bottom = (round(edge) for edge in self.shown.tolist())
         part, (height, width) = result[top:bottom, left:right], self.source.shape[:2]
-        if self.color is None and self.frame.tolist() == [0, 0, width, height]:
+        if not part.size:
+            return
+        if self.frame.tolist() == [0, 0, width, height]:
             part[:] = self.source[top:bottom, left:right]
-        elif part.size:
-            rows = centres(range(top, bottom), self.frame[1], self.frame[3], height)
-            columns = centres(range(left, right), self.frame[0], self.frame[2], width)
-            resample(self.source, rows, columns, part, self.color)
+        else:
+            resample(self.source, (self.frame - [left, top, left, top]).tolist(), part)
+        if self.color is not None:
+            cv2.transform(part, self.color[:3], dst=part)
+            np.clip(part, 0, 255, out=part)
