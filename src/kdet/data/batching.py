@@ -9,9 +9,17 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from kdet.data import augmentation, tf_data
+from kdet.data import augmentation, mini_masks, tf_data
 from kdet.data.box_formats import check_box_format, from_xyxy
-from kdet.data.examples import BATCH_FIELDS, Batch, Example, collate, largest, slots_for
+from kdet.data.examples import (
+    BATCH_FIELDS,
+    MASK_FIELDS,
+    Batch,
+    Example,
+    collate,
+    largest,
+    slots_for,
+)
 from kdet.data.objects import Objects
 from kdet.data.resize import ResizeRule, Size
 from kdet.data.tiles import Tile
@@ -91,11 +99,13 @@ class SampleLoader:
         schedule: Schedule,
         *,
         with_targets: bool = True,
+        with_masks: bool = False,
         weights: np.ndarray | None = None,
     ) -> None:
         if not len(samples):
             raise KdetError("The data set holds no images.")
         self._samples, self._rule, self._schedule = samples, rule, schedule
+        self._with_masks = with_masks
         self._weights = np.ones(len(samples), np.float32) if weights is None else weights
         self._pool = augmentation.Pool(self._example, self._weights)
         self.canvases: list[Size] = []
@@ -117,7 +127,8 @@ class SampleLoader:
             else self._blank(index)
             for row, index in enumerate(indices)
         ]
-        return collate(examples, largest([self.canvases[i] for i in indices]), self.slots)
+        canvas = largest([self.canvases[index] for index in indices])
+        return collate(examples, canvas, self.slots, with_masks=self._with_masks)
 
     def _blank(self, index: int) -> Example:
         size = self._rule.resized(self._samples[index].size)
@@ -132,10 +143,20 @@ class SampleLoader:
                 f"pixels, but its boxes are for {size[1]}×{size[0]}. If the file has changed, "
                 "load the data set again."
             )
-        objects = Objects(sample.boxes, sample.labels, sample.is_crowd)
+        masks = _drawn(sample) if self._with_masks else (None, None)
+        objects = Objects(sample.boxes, sample.labels, sample.is_crowd, *masks)
         canvas, weight = self.canvases[index], self._weights[index]
         example = Example((Tile.of(image),), size, canvas, index, weight, objects)
         return example.resized(self._rule.resized(size))
+
+
+def _drawn(sample: "Sample") -> tuple[np.ndarray, np.ndarray]:
+    pairs = zip(sample.instance_masks, sample.is_crowd, strict=True)
+    masks = [None if is_crowd else mask for mask, is_crowd in pairs]
+    try:
+        return mini_masks.drawn(masks, len(masks), sample.size)
+    except KdetError as error:
+        raise KdetError(f"{sample.path or sample.id}: {error}") from None
 
 
 def to_tf_dataset(
@@ -152,6 +173,7 @@ def to_tf_dataset(
 ) -> Any:
     """A `tf.data.Dataset` of `(images, {"boxes", "labels", "is_crowd", "image_sizes"})`.
 
+    A data set with masks adds `"masks"` and `"mask_frames"`.
     Each pass is shuffled and augmented anew. Without `shuffle`, images keep their order.
     """
     box_format = check_box_format(bounding_box_format)
@@ -159,7 +181,8 @@ def to_tf_dataset(
     # NumPy's global generator is the one that keras.utils.set_random_seed fixes.
     seed = int(np.random.randint(2**31 - 1)) if seed is None else seed
     schedule = Schedule(batch_size, shuffle, steps, seed)
-    loader = SampleLoader(dataset, ResizeRule(min_size, max_size, canvas), schedule)
+    rule, with_masks = ResizeRule(min_size, max_size, canvas), dataset.has_masks
+    loader = SampleLoader(dataset, rule, schedule, with_masks=with_masks)
 
     @functools.lru_cache(maxsize=2)
     def plan(epoch: int) -> list[list[int]]:
@@ -178,4 +201,7 @@ def to_tf_dataset(
         "is_crowd": ((None, loader.slots), "int32"),
         "image_sizes": BATCH_FIELDS["image_sizes"],
     }
+    if with_masks:
+        for name, (shape, dtype) in MASK_FIELDS.items():
+            fields[name] = (None, loader.slots, *shape[2:]), dtype
     return tf_data.pipeline(load, len(plan(0)), fields, itertools.count())

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from kdet.data.masks import MINI_SIZE, Mask
+from kdet.data.mini_masks import Enlarged, has_area
 from kdet.data.objects import Move, Objects
 from kdet.data.resize import Size
 from kdet.data.tiles import Tile
@@ -21,7 +23,11 @@ BATCH_FIELDS: dict[str, tuple[tuple[int | None, ...], str]] = {
     "labels": ((None, None), "int32"),  # real boxes first, then -1
     "is_crowd": ((None, None), "int32"),
 }
-TARGET_FIELDS = ("boxes", "labels", "is_crowd")
+# Two more entries where masks are wanted. `mini_masks` explains them.
+MASK_FIELDS: dict[str, tuple[tuple[int | None, ...], str]] = {
+    "masks": ((None, None, MINI_SIZE, MINI_SIZE), "uint8"),
+    "mask_frames": ((None, None, 4), "float32"),
+}
 
 
 @dataclass(frozen=True)
@@ -83,7 +89,9 @@ def largest(sizes: Sequence[Size]) -> Size:
     return max(size[0] for size in sizes), max(size[1] for size in sizes)
 
 
-def collate(examples: Sequence[Example], canvas: Size, slots: int | None) -> Batch:
+def collate(
+    examples: Sequence[Example], canvas: Size, slots: int | None, *, with_masks: bool = False
+) -> Batch:
     """Pad the images to `canvas` and their objects to `slots`. None leaves the objects out."""
     count = len(examples)
     batch = {
@@ -98,7 +106,20 @@ def collate(examples: Sequence[Example], canvas: Size, slots: int | None) -> Bat
         batch["boxes"] = np.zeros((count, slots, 4), np.float32)
         batch["labels"] = np.full((count, slots), -1, np.int32)
         batch["is_crowd"] = np.zeros((count, slots), np.int32)
+        if with_masks:
+            batch["masks"] = np.zeros((count, slots, MINI_SIZE, MINI_SIZE), np.uint8)
+            batch["mask_frames"] = np.zeros((count, slots, 4), np.float32)
         for row, example in enumerate(examples):
-            for name in TARGET_FIELDS:
-                batch[name][row, : len(example.objects)] = getattr(example.objects, name)
+            for name, values in example.objects.columns().items():
+                batch[name][row, : len(values)] = values
     return batch
+
+
+def masks_of(batch: Batch, row: int) -> list[Mask | None]:
+    """The masks of one image's real objects, in the pixels of its `image_sizes`."""
+    real = batch["labels"][row] >= 0
+    bitmaps, frames = batch["masks"][row][real], batch["mask_frames"][row][real]
+    return [
+        Enlarged(bitmap, frame) if has_mask else None
+        for bitmap, frame, has_mask in zip(bitmaps, frames, has_area(frames), strict=True)
+    ]

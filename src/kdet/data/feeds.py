@@ -24,11 +24,12 @@ _SIDES = (64, 128, 192, 256, 320, 384, 512, 640, 800, 1024, 1344, 1664, 2048)
 
 
 class Feed(ABC):
-    """Epochs of batches, with the entries that `examples.BATCH_FIELDS` lists."""
+    """Epochs of batches, with the entries that `examples.BATCH_FIELDS` and `MASK_FIELDS` list."""
 
     steps: int | None = None  # batches an epoch, where known
     is_infinite: bool = False
     max_objects: int | None = None  # most boxes in an image, crowds aside, where known
+    has_masks: bool | None = False  # whether masks were asked for and found; None for a stream
     loads_own_rows: bool = False  # whether only this worker's rows of a batch have pixels
 
     @abstractmethod
@@ -48,6 +49,7 @@ class _Use:
     box_format: str
     training: bool
     with_targets: bool
+    with_masks: bool
     few_shapes: bool
     own_rows: Callable[[int], range]
 
@@ -66,6 +68,7 @@ def make_feed(
     augment: Any = None,
     seed: int = 0,
     with_targets: bool = True,
+    with_masks: bool = False,
     few_shapes: bool = False,
     own_rows: Callable[[int], range] = range,
 ) -> Feed:
@@ -77,18 +80,20 @@ def make_feed(
     has_samples = holds_samples(x)
     steps = augmentation.resolve(augment, auto=augmentation.DATASET_DEFAULT if has_samples else ())
     schedule = Schedule(batch_size, shuffle, steps, seed)
-    use = _Use(num_classes, box_format, training, with_targets, few_shapes and training, own_rows)
+    with_masks, few_shapes = with_masks and with_targets, few_shapes and training
+    use = _Use(num_classes, box_format, training, with_targets, with_masks, few_shapes, own_rows)
     if has_samples:
         _refuse_beside("a Dataset", y=y)
         return _SampleFeed(x, sample_weight, rule, schedule, use)
     if stream := streams.as_stream(x, schedule):
         _refuse_beside(f"a {type(x).__name__.lstrip('_')}", y=y, sample_weight=sample_weight)
         return _StreamFeed(stream, schedule, use)
-    return _ArrayFeed(_rows(x, y, sample_weight, with_targets=with_targets), schedule, use)
+    rows = _rows(x, y, sample_weight, with_targets=with_targets, with_masks=with_masks)
+    return _ArrayFeed(rows, schedule, use)
 
 
 def split_arrays(
-    x: Any, y: Any, sample_weight: Any, fraction: float
+    x: Any, y: Any, sample_weight: Any, fraction: float, *, with_masks: bool = False
 ) -> tuple[tuple[Any, Any, Any], tuple[Any, Any, Any]]:
     """Keras' `validation_split`: (x, y, sample_weight) to train on, and the held-out last part."""
     if not isinstance(fraction, Real) or not 0 < fraction < 1:
@@ -102,7 +107,7 @@ def split_arrays(
             f"validation_split needs arrays or a kdet Dataset, got a {type(x).__name__}. "
             "Give validation_data instead."
         )
-    rows = _rows(x, y, sample_weight, with_targets=True)
+    rows = _rows(x, y, sample_weight, with_targets=True, with_masks=with_masks)
     cut = int(len(rows) * (1 - fraction))
     if not 0 < cut < len(rows):
         raise KdetError(
@@ -126,8 +131,14 @@ class _SampleFeed(Feed):
     ) -> None:
         weights = check_weights(sample_weight, len(samples))
         self._loader = SampleLoader(
-            samples, rule, schedule, with_targets=use.with_targets, weights=weights
+            samples,
+            rule,
+            schedule,
+            with_targets=use.with_targets,
+            with_masks=use.with_masks,
+            weights=weights,
         )
+        self.has_masks = use.with_masks and _holds_masks(samples)
         self._samples, self._schedule, self._own_rows = samples, schedule, use.own_rows
         self._grouping: Grouping = "mostly" if use.training else "always"
         self.steps = len(self._plan(0))
@@ -156,9 +167,10 @@ class _ArrayFeed(Feed):
     def __init__(self, rows: tensors.Rows, schedule: Schedule, use: _Use) -> None:
         if not len(rows):
             raise KdetError("images is empty: there must be at least one image.")
-        self._schedule, self._training = schedule, use.training
-        self._checker = TensorChecker(use.num_classes, use.box_format)
+        self._schedule, self._use = schedule, use
+        self._checker = TensorChecker(use.num_classes, use.box_format, with_masks=use.with_masks)
         self._examples = self._checker.examples(rows)
+        self.has_masks = use.with_masks and any(one.objects.has_masks for one in self._examples)
         self._canvases = [example.canvas for example in self._examples]
         if use.few_shapes and len(set(self._canvases)) > 1:
             self._canvases = [_coarse(canvas) for canvas in self._canvases]
@@ -170,7 +182,7 @@ class _ArrayFeed(Feed):
         self._checker.check_pixels(self._examples[:: max(1, len(rows) // 16)])
 
     def _plan(self, number: int) -> list[list[int]]:
-        if self._training:
+        if self._use.training:
             return self._schedule.plan(self._canvases, number, "mostly")
         # In order, with a new batch wherever the canvas changes: batch mates must not matter.
         runs = itertools.groupby(range(len(self._canvases)), self._canvases.__getitem__)
@@ -181,7 +193,8 @@ class _ArrayFeed(Feed):
             examples = [self._examples[index] for index in indices]
             self._checker.check_pixels(examples)
             examples = [self._schedule.augmented(one, number, self._pool) for one in examples]
-            return collate(examples, largest([self._canvases[i] for i in indices]), self._slots)
+            canvas = largest([self._canvases[index] for index in indices])
+            return collate(examples, canvas, self._slots, with_masks=self._use.with_masks)
 
         return prefetched(load, self._plan(number))
 
@@ -191,13 +204,18 @@ class _StreamFeed(Feed):
         if stream.steps == 0:
             raise KdetError(stream.when_empty)
         self._stream, self._schedule, self._use = stream, schedule, use
-        self._checker = TensorChecker(use.num_classes, use.box_format)
+        self._checker = TensorChecker(use.num_classes, use.box_format, with_masks=use.with_masks)
+        self.has_masks = None if use.with_masks else False
         self.steps, self.is_infinite = stream.steps, stream.is_infinite
 
     def epoch(self, number: int) -> Iterator[Batch]:
-        count, with_targets = 0, self._use.with_targets
+        count, with_targets, with_masks = 0, self._use.with_targets, self._use.with_masks
         for rows in streams.batches_of(
-            self._stream, number, self._schedule.batch_size, with_targets=with_targets
+            self._stream,
+            number,
+            self._schedule.batch_size,
+            with_targets=with_targets,
+            with_masks=with_masks,
         ):
             if not len(rows):
                 raise KdetError(f"images: the batch after {count} images is empty. Leave it out.")
@@ -210,7 +228,7 @@ class _StreamFeed(Feed):
             slots = _slots(examples, self._schedule) if with_targets else None
             pool = _pool(examples, self._checker)
             examples = [self._schedule.augmented(one, number, pool) for one in examples]
-            yield collate(examples, canvas, slots)
+            yield collate(examples, canvas, slots, with_masks=with_masks)
         if not count:
             raise KdetError(self._stream.when_empty)
 
@@ -221,7 +239,13 @@ def holds_samples(x: Any) -> bool:
     return isinstance(x, Sequence) and len(x) > 0 and isinstance(x[0], Sample)
 
 
-def _rows(x: Any, y: Any, sample_weight: Any, *, with_targets: bool) -> tensors.Rows:
+def _holds_masks(samples: Dataset | Sequence[Sample]) -> bool:
+    if isinstance(samples, Dataset):
+        return samples.has_masks
+    return any(mask is not None for sample in samples for mask in sample.instance_masks)
+
+
+def _rows(x: Any, y: Any, sample_weight: Any, **wanted: bool) -> tensors.Rows:
     if x is None or isinstance(x, str | PathLike):
         raise KdetError(
             f"Expected a kdet Dataset or tensors, got {x!r}. For files, use "
@@ -230,7 +254,7 @@ def _rows(x: Any, y: Any, sample_weight: Any, *, with_targets: bool) -> tensors.
     if y is None and isinstance(x, tuple) and len(x) in (2, 3) and tensors.holds_targets(x[1]):
         x, y, weights = tensors.unpack(x)
         sample_weight = weights if sample_weight is None else sample_weight
-    return tensors.to_rows(tensors.find_fields(x, y, sample_weight, with_targets=with_targets))
+    return tensors.to_rows(tensors.find_fields(x, y, sample_weight, **wanted))
 
 
 def _refuse_beside(source: str, **arguments: Any) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
+from kdet.data import mini_masks
 from kdet.data.resize import Size
 
 
@@ -35,27 +36,57 @@ class Objects:
     boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4), np.float32))
     labels: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
     is_crowd: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+    masks: np.ndarray | None = None  # [N, S, S], as in `mini_masks`; None where none are wanted
+    mask_frames: np.ndarray | None = None  # [N, 4]
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: np.ndarray) -> "Objects":
-        return Objects(*(getattr(self, column.name)[rows] for column in fields(self)))
+        return Objects(**{name: values[rows] for name, values in self.columns().items()})
+
+    @property
+    def has_masks(self) -> bool:
+        return self.mask_frames is not None and bool(self.mask_frames.any())
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """The fields that it has."""
+        found = {column.name: getattr(self, column.name) for column in fields(self)}
+        return {name: values for name, values in found.items() if values is not None}
 
     @staticmethod
     def joined(parts: Sequence["Objects"]) -> "Objects":
-        columns = ([getattr(part, column.name) for part in parts] for column in fields(Objects))
+        columns = ([getattr(part, name) for part in parts] for name in parts[0].columns())
         return Objects(*map(np.concatenate, columns))
 
     def moved(self, move: Move) -> "Objects":
-        return replace(self, boxes=move.boxes(self.boxes))
+        boxes = move.boxes(self.boxes)
+        if self.masks is None or self.mask_frames is None:
+            return replace(self, boxes=boxes)
+        frames = move.corners(self.mask_frames).astype(np.float32)
+        frames[~mini_masks.has_area(self.mask_frames)] = 0
+        masks = self.masks.swapaxes(1, 2) if move.transpose else self.masks
+        return replace(self, boxes=boxes, masks=masks, mask_frames=frames)
 
     def within(self, size: Size, min_visible: float = 0) -> "Objects":
         """Clipped to an image of `size`, if more than `min_visible` of their area is left."""
         boxes = clip_boxes(self.boxes, size)
         # What is left of a crowd is still a crowd, and must not be learnt as background.
         needed = np.where(self.is_crowd, 0, min_visible * _areas(self.boxes))
-        return replace(self, boxes=boxes)[_areas(boxes) > needed]
+        return replace(self, boxes=boxes)[_areas(boxes) > needed]._with_masks_cut(size)
+
+    def _with_masks_cut(self, size: Size) -> "Objects":
+        """Each box shrunk to what an image of `size` shows of its mask; removed if that is none."""
+        if self.masks is None or self.mask_frames is None:
+            return self
+        rows = mini_masks.overhangs(self.mask_frames, size)
+        if not rows.any():
+            return self
+        masks, boxes = self.masks.copy(), self.boxes.copy()
+        masks[rows], left = mini_masks.cut(masks[rows], self.mask_frames[rows], size)
+        boxes[rows, :2] = np.maximum(boxes[rows, :2], left[:, :2])
+        boxes[rows, 2:] = np.minimum(boxes[rows, 2:], left[:, 2:])
+        return replace(self, boxes=boxes, masks=masks)[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)]
 
 
 def clip_boxes(boxes: np.ndarray, size: Size) -> np.ndarray:

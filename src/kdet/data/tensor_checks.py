@@ -9,6 +9,7 @@ from kdet.data.box_formats import BOX_FORMATS, check_box_format, to_xyxy
 from kdet.data.examples import Example
 from kdet.data.objects import Objects, clip_boxes
 from kdet.data.resize import Size, round_up
+from kdet.data.tensor_masks import masks_in
 from kdet.data.tensors import Rows
 from kdet.data.tiles import Tile
 from kdet.errors import KdetError
@@ -20,7 +21,8 @@ _ENOUGH_BOXES = 1000  # after so many the format is settled, and an odd box is o
 class TensorChecker:
     """Turns rows into examples. It remembers what it has seen, so one serves a whole feed."""
 
-    def __init__(self, num_classes: int, box_format: str) -> None:
+    def __init__(self, num_classes: int, box_format: str, *, with_masks: bool) -> None:
+        self._with_masks = with_masks
         self._num_classes = num_classes
         self._format = check_box_format(box_format)
         self._boxes_seen = 0
@@ -81,7 +83,9 @@ class TensorChecker:
         is_crowd = np.zeros(len(boxes), bool)
         if rows.is_crowd is not None:
             is_crowd = _per_box(rows.is_crowd[row], "is_crowd", len(boxes), index) > 0
-        objects = Objects(boxes.astype(np.float32), labels.astype(np.int32), is_crowd)
+        wanted = (labels >= 0) & ~is_crowd
+        masks = masks_in(rows, row, index, example.size, wanted) if self._with_masks else ()
+        objects = Objects(boxes.astype(np.float32), labels.astype(np.int32), is_crowd, *masks)
         return replace(example, objects=objects[labels >= 0])
 
     def _check_labels(self, labels: np.ndarray, index: int) -> None:

@@ -22,6 +22,8 @@ class Rows:
     is_crowd: Any = None
     image_sizes: Any = None
     sample_weight: Any = None
+    masks: Any = None
+    mask_frames: Any = None
 
     def __len__(self) -> int:
         return len(self.images)
@@ -56,7 +58,9 @@ def rank(value: Any) -> int | None:
     return shape.rank if hasattr(shape, "rank") else len(shape)
 
 
-def find_fields(x: Any, y: Any, sample_weight: Any, *, with_targets: bool) -> Rows:
+def find_fields(
+    x: Any, y: Any, sample_weight: Any, *, with_targets: bool, with_masks: bool
+) -> Rows:
     """Pick the fields out of a user's structure, leaving their values as they are."""
     found = _flatten(x) if isinstance(x, Mapping) else {"images": x}
     if "images" not in found:
@@ -83,6 +87,8 @@ def find_fields(x: Any, y: Any, sample_weight: Any, *, with_targets: bool) -> Ro
         found.get("is_crowd", found.get("iscrowd")),
         found.get("image_sizes"),
         sample_weight,
+        found.get("masks") if with_masks else None,
+        found.get("mask_frames") if with_masks else None,
     )
 
 
@@ -167,6 +173,8 @@ def as_array(value: Any, name: str) -> np.ndarray:
         advice = "Give an array or a tensor."
         if isinstance(first, str | bytes) and name.startswith("labels"):
             advice = "Give each class's position in model.classes."
+        elif name.startswith("masks"):
+            advice = "Give arrays of 0 and 1; all zeros for a box that has no mask."
         elif name.startswith("images"):
             advice = (
                 "For files, use kdet.load_dataset(path) to train and model.detect(path) to detect."

@@ -16,7 +16,7 @@ def pad_batch(batch: Batch, replicas: int) -> Batch:
         return batch
     rows = np.minimum(np.arange(count + -count % replicas), count - 1)
     padded = {name: values[rows] for name, values in batch.items()}
-    for name, value in (("weights", 0), ("labels", -1)):
+    for name, value in (("weights", 0), ("labels", -1), ("mask_frames", 0)):
         if name in padded:
             padded[name][count:] = value
     return padded
