@@ -64,6 +64,7 @@ def test_a_table_gives_way_to_another_format(two_splits):
         (["yolo", "darknet"], "darknet"),
         (["csv", "tfrecord"], "tfrecord"),
         (["tfrecord", "tfds"], "tfds"),
+        (["coco", "voc", "tfds"], "tfds"),
     ],
 )
 def test_a_format_wins_over_its_own_parts(tmp_path, monkeypatch, present, winner):

@@ -19,6 +19,12 @@ _MEANINGS = {
 }
 
 
+class BoxFormatError(KdetError):
+    """Boxes that make sense only in the `likely` format."""
+
+    likely = ""
+
+
 def clean_boxes(table: Table, issues: list[Issue]) -> Table:
     """Clip xyxy pixel boxes to their images and leave out those that can't be trained on."""
     boxes = table.objects.boxes.astype(np.float32)
@@ -54,19 +60,22 @@ def check_box_format(table: Table, box_format: str) -> None:
     is_relative = layout != box_format
     is_large = boxes.max(axis=1) > _LARGEST_FRACTION
 
-    def refusal(is_wrong: np.ndarray, guess: str, fix: str) -> KdetError:
-        row = rows[is_wrong.argmax()]
-        return KdetError(
-            f"{table.issue('', row, f'box {_show(table.objects.boxes[row])}')}: the boxes look "
+    def refusal(is_wrong: np.ndarray, likely: str, guess: str, fix: str) -> KdetError:
+        error = BoxFormatError(
+            f"{_example(table, rows[is_wrong.argmax()])}: the boxes look "
             f"like {guess}, but must be {layout} ({_MEANINGS[layout]}) in "
             f"{'relative units, 0..1' if is_relative else 'pixels'}. {fix}."
         )
+        error.likely = likely
+        return error
 
     if is_relative and is_large.mean() > 0.5:
-        raise refusal(is_large, "pixels", "Divide x by the image's width and y by its height")
+        raise refusal(
+            is_large, layout, "pixels", "Divide x by the image's width and y by its height"
+        )
     if not is_relative and not is_large.any() and (boxes % 1).any():
         fix = "Multiply x by the image's width and y by its height"
-        raise refusal(~is_large, f"relative coordinates (rel_{layout}, 0..1)", fix)
+        raise refusal(~is_large, f"rel_{layout}", f"relative coordinates (rel_{layout}, 0..1)", fix)
     if is_relative:
         sizes = np.ones_like(sizes)
     is_inverted, is_outside = _misfits(boxes, layout, sizes)
@@ -76,7 +85,26 @@ def check_box_format(table: Table, box_format: str) -> None:
     if is_common or is_inverted.mean() > 0.5 or (is_wrong.sum() >= 3 and is_wrong.mean() > 0.5):
         for rival, meaning in _MEANINGS.items():
             if np.logical_or(*_misfits(boxes, rival, sizes)).mean() <= 0.02:
-                raise refusal(is_wrong, f"{rival} ({meaning})", f"Convert them to {layout}")
+                likely = f"rel_{rival}" if is_relative else rival
+                raise refusal(is_wrong, likely, f"{rival} ({meaning})", f"Convert them to {layout}")
+    if not is_relative:
+        _refuse_resized(table, rows, to_xyxy(boxes, layout, sizes), sizes)
+
+
+def _refuse_resized(table: Table, rows: np.ndarray, corners: np.ndarray, sizes: np.ndarray) -> None:
+    """Boxes of cut-off objects overhang too, so only those whose centre is outside count."""
+    is_beyond = ((corners[:, :2] + corners[:, 2:]) / 2 > sizes[:, ::-1]).any(axis=1)
+    if is_beyond.sum() >= 2 and is_beyond.mean() > 0.5:
+        height, width = sizes[is_beyond.argmax()]
+        raise KdetError(
+            f"{_example(table, rows[is_beyond.argmax()])}: most boxes lie outside their images, "
+            f"here of {width:g}×{height:g}. The images seem to have been resized after labelling: "
+            "use the originals, or scale the boxes likewise."
+        )
+
+
+def _example(table: Table, row: np.integer) -> Issue:
+    return table.issue("", row, f"box {_show(table.objects.boxes[row])}")
 
 
 def _misfits(boxes: np.ndarray, layout: str, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,9 +3,11 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kdet.data.box_checks import BoxFormatError
 from kdet.data.box_formats import BOX_FORMATS
 from kdet.data.class_names import check_class_names, quote
 from kdet.data.dataset import Dataset, from_draft
@@ -14,6 +16,7 @@ from kdet.data.readers import GIVES_WAY_TO, READERS, tables, tfds
 from kdet.data.readers.layout import Layout
 from kdet.data.readers.tables.sheet import FRAME_NAME, is_frame
 from kdet.data.split_names import canonical, in_order
+from kdet.data.table import Draft
 from kdet.data.tree import Tree
 from kdet.errors import KdetError
 from kdet.files import PathLike
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 _WORKBOOKS = (".xlsx", ".xls", ".ods")
 _BY_NAME = "tfds:NAME"
+_FILE_AN_IMAGE = {"voc": ".xml", "yolo": ".txt", "darknet": ".txt", "labelme": ".json"}
 _USED_BY = {
     "columns": ("csv",),
     "box_format": ("csv",),
@@ -66,13 +70,17 @@ def load_dataset(
     wanted = None if classes is None else check_class_names(classes)
     folder = None if images is None else _existing(images, "image folder")
     options = _options(columns, box_format, label_map, data_dir, download)
-    layout = _find(path, format, replace(options, classes=wanted))
+    found, layout = _find(path, format, replace(options, classes=wanted))
     name = _name(path)
     draft = layout.read(_choose_split(layout, split, name), folder)
     names = draft.classes if draft.has_names else wanted or draft.classes
     if not draft.has_names and not wanted:
         notify(f"{name} names no classes, so they are {quote(names)}. Name them with classes=.")
-    dataset = from_draft(draft, names, f"The {split} split of {name}" if split else name)
+    try:
+        dataset = from_draft(draft, names, f"The {split} split of {name}" if split else name)
+    except BoxFormatError as error:
+        hint = f' Or read them as they are, with box_format="{error.likely}" (--box-format).'
+        raise KdetError(f"{error}{hint if found in _USED_BY['box_format'] else ''}") from None
     if not (wanted or names):
         raise KdetError(f"{name} has no objects, so no classes. Label some, or give classes=.")
     return dataset.with_classes(wanted) if wanted else dataset
@@ -83,7 +91,7 @@ def list_splits(path: PathLike, *, format: str | None = None, **options: Any) ->
 
     `options` are `load_dataset`'s: `columns`, `box_format`, `label_map`, `data_dir`, `download`.
     """
-    splits = _find(path, format, _options(**options)).splits
+    splits = _find(path, format, _options(**options))[1].splits
     return in_order(splits) if len(splits) > 1 else []
 
 
@@ -125,7 +133,7 @@ def _existing(path: PathLike, what: str) -> Path:
     return full
 
 
-def _find(path: Any, format: str | None, options: ReadOptions) -> Layout:
+def _find(path: Any, format: str | None, options: ReadOptions) -> tuple[str, Layout]:
     names = list(READERS) if format is None else [str(format).lower()]
     if names[0] not in READERS:
         raise KdetError(f"There is no format {format!r}. Choose from {quote(READERS)}.")
@@ -134,13 +142,13 @@ def _find(path: Any, format: str | None, options: ReadOptions) -> Layout:
         raise KdetError(f"{_name(path)} is read as {own}, not {format}. Leave format= out.")
     if is_frame(path):
         _refuse_unused(options, "csv", FRAME_NAME)
-        return tables.find_in_frame(path, options)
+        return "csv", tables.find_in_frame(path, options)
     if name is not None:
         _refuse_unused(options, _BY_NAME, path)
-        return tfds.find_by_name(name, options)
+        return "tfds", tfds.find_by_name(name, options)
     found, layout = _detect(Tree(_existing(path, "data set"), options), names, path)
     _refuse_unused(options, found, path)
-    return layout
+    return found, layout
 
 
 def _detect(tree: Tree, names: list[str], path: PathLike) -> tuple[str, Layout]:
@@ -152,7 +160,29 @@ def _detect(tree: Tree, names: list[str], path: PathLike) -> tuple[str, Layout]:
     if not found:
         looked = ", ".join(names)
         raise KdetError(f"Found no annotations in {path} (looked for {looked}). {_advice(tree)}.")
-    return winners[0], found[winners[0]]
+    winner, layout = winners[0], found[winners[0]]
+    if "csv" in found and winner != "csv":
+        layout = replace(layout, read=partial(_read_beside_tables, tree, winner, layout))
+    return winner, layout
+
+
+def _read_beside_tables(
+    tree: Tree, format: str, layout: Layout, split: str, images: Path | None
+) -> Draft:
+    """Read the format that tables gave way to, and say so if they have more images."""
+    draft = layout.read(split, images)
+    known = [str(name) for name in draft.table.images.ids]
+    is_whole = len(layout.splits) == 1
+    if not is_whole and (suffix := _FILE_AN_IMAGE.get(format)):
+        # The files' names tell the other splits' images, without reading them.
+        known += [file.stem for file in tree.find(suffix)]
+        is_whole = True
+    if lacking := tables.find_other_image(tree, known, None if is_whole else split):
+        notify(
+            f"{tree.path} is read as {format}, but {lacking[0]} names other images too, such as "
+            f'{lacking[1]!r}. To read that table instead, give format="csv" (--format csv).'
+        )
+    return draft
 
 
 def _advice(tree: Tree) -> str:
@@ -161,7 +191,10 @@ def _advice(tree: Tree) -> str:
     if tree.file and tree.file.suffix.lower() in _WORKBOOKS:
         return "Save it as CSV first"
     if not tree.file and (files := tree.find(*tables.SUFFIXES)):
-        return f"If they are in a table such as {files[0]}, name that file"
+        return (
+            f"If they are in a table such as {files[0]}, name that file, and say what its columns "
+            "hold with columns= (--columns)"
+        )
     return "Name the folder with the images and annotations"
 
 

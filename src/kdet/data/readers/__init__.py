@@ -19,4 +19,10 @@ READERS: dict[str, Callable[[Tree], Layout | None]] = {
 }
 
 # Where both are found, the first gives way: it is a part of the other, or a by-product.
-GIVES_WAY_TO = {"csv": set(READERS) - {"csv"}, "tfrecord": {"tfds"}, "yolo": {"darknet"}}
+GIVES_WAY_TO = {
+    "csv": set(READERS) - {"csv"},
+    "coco": {"tfds"},
+    "voc": {"tfds"},
+    "tfrecord": {"tfds"},
+    "yolo": {"darknet"},
+}

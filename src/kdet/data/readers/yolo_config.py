@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from kdet.data.class_names import check_class_names, clean_name, quote
+from kdet.data.image_folders import IMAGE_FOLDERS
+from kdet.data.images import is_image_name
 from kdet.data.issues import Issue
 from kdet.data.split_names import canonical, is_split, split_in
 from kdet.data.text import peek, read_lines, read_yaml
@@ -15,6 +17,7 @@ from kdet.errors import KdetError
 
 _SUFFIXES = (".yaml", ".yml")
 _KEY = r"""(^|[{,\ufeff\r])\s*["']?(%s)["']?\s*:"""
+_NOT_SPLITS = ("path", "names", "download", *IMAGE_FOLDERS)
 _NAME_FILES = ("classes.txt", "obj.names", "_darknet.labels")
 
 
@@ -98,12 +101,19 @@ def _read(tree: Tree, file: Path, *, with_splits: bool) -> Config:
         config.names = _checked(_names(content["names"], file), file)
     config.set_count("nc", content.get("nc"))
     for key, value in content.items():
-        if with_splits and is_split(key) and value not in ("", "null", "~"):
+        if with_splits and value not in ("", "null", "~") and key not in _NOT_SPLITS:
             for entry in value if isinstance(value, list) else [value]:
-                _add_entry(
-                    tree, config, key, locate(file.parent, content.get("path"), entry), entry
-                )
+                if is_split(key) or _may_be_split(key, entry):
+                    path = locate(file.parent, content.get("path"), entry)
+                    if is_split(key) or (path and any(map(is_image_name, tree.names(path)))):
+                        _add_entry(tree, config, key, path, entry)
     return config
+
+
+def _may_be_split(key: str, entry: Any) -> bool:
+    """Other keys hold settings too, so a split's path must look like images/holdout."""
+    parts = re.split(r"[/\\]", entry.lower()) if isinstance(entry, str) else []
+    return key in parts or (len(parts) > 1 and not set(parts).isdisjoint(IMAGE_FOLDERS))
 
 
 def _add_entry(tree: Tree, config: Config, key: str, path: Path | None, entry: Any) -> None:

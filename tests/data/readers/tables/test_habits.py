@@ -31,6 +31,8 @@ def counts(dataset):
         ("image_name,label_name,bbox_x,bbox_y,bbox_width,bbox_height", "a,cat,10,20,40,40"),
         ("image,class,x_center,y_center,w,h", "a,cat,0.3,0.5,0.4,0.5"),
         ("image,class,x_center,y_center,w,h", "a,cat,30,40,40,40"),
+        ("frame,xmin,xmax,ymin,ymax,label", "a.jpg,10,50,20,60,cat\N{NO-BREAK SPACE}"),
+        ("Image Index,Finding Label,Bbox [x,y,w,h],,,", "a.jpg,cat,10,20,40,40,,,"),
         ("image,boxes,labels", "a,[[10 20 50 60]],['cat']"),
         ("image,annotations", "a,\"[{'name': 'cat', 'x1': 10, 'y1': 20, 'x2': 50, 'y2': 60}]\""),
     ],
@@ -143,7 +145,7 @@ def test_numbers_that_do_not_tell_where_they_start(load, labels):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("names.txt", "dog\ncat"),
+        ("names.txt", "cat"),
         ("names.csv", "id;name\n0;dog\n1;cat"),
         ("map.pbtxt", "item { id: 1 name: 'cat' }"),
     ],

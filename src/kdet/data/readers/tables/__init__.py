@@ -1,6 +1,6 @@
 """CSV files and pandas frames: a row a box, or a row an image with a list of boxes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ from kdet.data.read_options import ReadOptions
 from kdet.data.readers.layout import Layout
 from kdet.data.readers.tables.delimited import find_start, read_sheet
 from kdet.data.readers.tables.drafts import Parts, read_draft
+from kdet.data.readers.tables.left_out import image_key, image_keys
 from kdet.data.readers.tables.roles import check_columns, find_roles, holds_boxes
 from kdet.data.readers.tables.sheet import FRAME_NAME, Sheet, frame_sheet
 from kdet.data.split_names import canonical, is_split, split_in
@@ -23,14 +24,7 @@ _MOST_FILES = 50  # a folder with more has one an image or a video, not one a sp
 
 def find(tree: Tree) -> Layout | None:
     named = check_columns(tree.options.columns)
-    if tree.file:
-        # Excel's "Unicode text" is a table named .txt.
-        files = tree.find(*SUFFIXES) or [f for f in tree.find(".txt") if _has_boxes(f, named)]
-    else:
-        groups = (tree.files(folder, *SUFFIXES) for folder in tree.folders)
-        files = [file for group in groups if len(group) <= _MOST_FILES for file in group]
-        files = [f for f in files if "submission" not in f.name.lower() and _has_boxes(f, named)]
-    if not files:
+    if not (files := _files(tree, named)):
         return None
     parts: Parts = {
         split: partial(read_sheet, file, named) for split, file in _name_parts(tree, files).items()
@@ -46,6 +40,29 @@ def find(tree: Tree) -> Layout | None:
 def find_in_frame(frame: Any, options: ReadOptions) -> Layout:
     parts = _by_column(frame_sheet(frame, check_columns(options.columns)), "")
     return Layout(Path(FRAME_NAME), list(parts), partial(read_draft, parts, None, options))
+
+
+def find_other_image(
+    tree: Tree, known: Iterable[str], split: str | None
+) -> tuple[Path, str] | None:
+    """A table, of `split` if given, and an image that it names besides the `known` ones."""
+    named, keys = check_columns(tree.options.columns), set(map(image_key, known))
+    for name, file in _name_parts(tree, _files(tree, named)).items():
+        if split in (None, name):
+            with suppress(KdetError), paused_garbage_collection():
+                for key, image in image_keys(read_sheet(file, named)).items():
+                    if key not in keys:
+                        return file, image
+    return None
+
+
+def _files(tree: Tree, named: Mapping[str, str]) -> list[Path]:
+    if tree.file:
+        # Excel's "Unicode text" is a table named .txt.
+        return tree.find(*SUFFIXES) or [f for f in tree.find(".txt") if _has_boxes(f, named)]
+    groups = (tree.files(folder, *SUFFIXES) for folder in tree.folders)
+    files = [file for group in groups if len(group) <= _MOST_FILES for file in group]
+    return [f for f in files if "submission" not in f.name.lower() and _has_boxes(f, named)]
 
 
 def _header(file: Path, named: Mapping[str, str]) -> list[str]:

@@ -17,6 +17,7 @@ from kdet.data.readers.tables.sheet import Sheet
 from kdet.errors import KdetError
 
 _ONLY_CLASS = "object"
+_TITLE = re.compile(r"(class|label|category)?names?|class(es)?|labels?|categor(y|ies)|species|0")
 _is_id = re.compile(r"0|[1-9][0-9]{0,8}").fullmatch
 
 
@@ -33,6 +34,7 @@ class ClassFile:
 
     path: Path
     names: dict[str, str]  # by id or code
+    is_bare: bool = False  # names alone, which don't say whether they count from 0 or 1
 
     @property
     def is_numbered(self) -> bool:
@@ -56,13 +58,16 @@ def read_class_file(file: Path, issues: list[Issue]) -> ClassFile:
         return ClassFile(file, {str(number): name for number, name in classes.items()})
     rows = [[tidy(cell) for cell in cells[:2]] for _, cells in read_rows(file, issues)]
     pairs = [(row[0], row[1]) for row in rows if len(row) == 2]
-    if not pairs:
+    is_bare = not pairs
+    if is_bare:
+        if len(rows) > 1 and _is_title(rows[0][0], rows[1][0], file):
+            del rows[0]
         pairs = [(str(number), row[0]) for number, row in enumerate(rows)]
     elif not any(map(_is_id, pairs[0])) and any(map(_is_id, pairs[-1])):
         del pairs[0]
-    if all(_is_id(second) for _, second in pairs):
+    if not is_bare and all(_is_id(second) for _, second in pairs):
         pairs = [(second, first) for first, second in pairs]
-    listed = ClassFile(file, dict(pairs))
+    listed = ClassFile(file, dict(pairs), is_bare)
     names = list(listed.names.values())
     is_unique = len(names) == len(pairs) and (
         len(set(names)) == len(names) or not listed.is_numbered
@@ -70,6 +75,12 @@ def read_class_file(file: Path, issues: list[Issue]) -> ClassFile:
     if not (names and all(names) and is_unique):
         raise KdetError(f"{file} must list each class once, with an id of its own, like cat,0.")
     return listed
+
+
+def _is_title(first: str, second: str, file: Path) -> bool:
+    """pandas calls a column without a name 0."""
+    is_table = file.suffix.lower() in (".csv", ".tsv")
+    return is_table and bool(_TITLE.fullmatch(plain(first))) and not _is_id(second)
 
 
 def find_classes(
@@ -81,6 +92,13 @@ def find_classes(
 ) -> Classes:
     """The classes of all splits. `others`, the other splits, are read only if they are needed."""
     if listed and listed.is_numbered:
+        names = list(listed.names.values())
+        unlisted = set(marks.names) - set(names)
+        if listed.is_bare and unlisted and all(map(_is_id, unlisted)):
+            texts = {text for _, part in ((sheet, marks), *others) for text in part.names}
+            numbers = sorted(map(int, filter(_is_id, texts)))
+            first = _first_number(numbers, len(names), sheet.origin, f"in {listed.path}")
+            listed = ClassFile(listed.path, {str(n): name for n, name in enumerate(names, first)})
         return _from_list(sheet, marks, listed)
     ids: dict[str, str] = {}
     for part in ((sheet, marks), *others):
@@ -131,17 +149,23 @@ def _from_list(sheet: Sheet, marks: Marks, listed: ClassFile) -> Classes:
     return Classes(names, list(map(int, ids)), label_of)
 
 
+def _first_number(numbers: list[int], count: int, origin: str, where: str) -> int:
+    """Whether sorted labels count through a list of names from 0 or from 1."""
+    first = int(numbers[0] > 0)
+    if (first and numbers[-1] != count) or numbers[-1] >= first + count:
+        raise KdetError(
+            f"{origin} has the labels {quote(numbers)}, which don't tell how they count through "
+            f"the {count} classes {where}. Give label_map= (--label-map) a file of name,id rows."
+        )
+    return first
+
+
 def _from_numbers(numbers: list[int], given: Sequence[str] | None, origin: str) -> Classes:
     """Numbers index the names that the user gave; without any, each is a class of its own."""
     texts = list(map(str, numbers))
     if not given or all(map(_is_id, given)):
         label_of = {text: label for label, text in enumerate(texts)}
         return Classes(texts, numbers, label_of, has_names=bool(given))
-    first = int(numbers[0] > 0)
-    if (first and numbers[-1] != len(given)) or numbers[-1] >= first + len(given):
-        raise KdetError(
-            f"{origin} has the labels {quote(numbers)}, which don't tell how they count through "
-            f"the {len(given)} classes given. Give label_map= (--label-map) a file of name,id rows."
-        )
+    first = _first_number(numbers, len(given), origin, "given")
     label_of = {str(number): number - first for number in numbers}
     return Classes(list(given), list(range(first, first + len(given))), label_of)

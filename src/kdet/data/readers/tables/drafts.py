@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +19,11 @@ from kdet.data.readers.tables.classes import (
     find_classes,
     read_class_file,
 )
+from kdet.data.readers.tables.doubts import rotated_boxes
+from kdet.data.readers.tables.left_out import images_without_rows
 from kdet.data.readers.tables.marks import Marks, read_flags, read_marks
 from kdet.data.readers.tables.pictures import Pictures, find_pictures
+from kdet.data.readers.tables.run_lengths import with_masks
 from kdet.data.readers.tables.sheet import Sheet
 from kdet.data.table import Draft, Images, Objects, Table, object_column
 from kdet.data.text import paused_garbage_collection
@@ -33,16 +37,22 @@ Parts = Mapping[str, Callable[[], Sheet]]  # by split; a file is read only when 
 def read_draft(
     parts: Parts, tree: Tree | None, options: ReadOptions, split: str, images: Path | None
 ) -> Draft:
+    others = cache(lambda: list(_other_splits(parts, split)))
     with paused_garbage_collection(), np.errstate(invalid="ignore", over="ignore"):
         sheet = parts[split]()
         issues = list(sheet.issues)
         marks = read_marks(sheet)
         pictures = find_pictures(sheet, tree, split, images, issues)
+        if tree:
+            sheets = (other for other, _ in _lazily(others))
+            issues += images_without_rows(tree, split, pictures.sources, sheets)
+        issues += rotated_boxes(sheet, marks.rows)
         owners = pictures.owners
-        boxes, box_format = settle_boxes(sheet, marks, options.box_format, owners, pictures.sources)
+        asked = options.box_format if sheet.roles.box else None
+        boxes, box_format = settle_boxes(sheet, marks, asked, owners, pictures.sources)
         sizes = declared_sizes(sheet, marks.rows, boxes, box_format, owners)
         listed = _class_file(sheet, tree, options.label_map, issues)
-        classes = find_classes(sheet, marks, _other_splits(parts, split), listed, options.classes)
+        classes = find_classes(sheet, marks, _lazily(others), listed, options.classes)
     if marks.names == [""] and (unused := sheet.roles.unused()):
         notify(
             f"{sheet.origin} has no known class column, so its boxes are of one class. If the "
@@ -58,8 +68,9 @@ def read_draft(
         areas=np.full(len(boxes), np.nan),
         rows=sheet.rows[marks.rows],
     )
-    objects = objects.take(np.argsort(objects.owners, kind="stable"))
-    table = Table(_images(sheet, pictures, sizes), objects, sheet.row_name)
+    order = np.argsort(objects.owners, kind="stable")
+    table = Table(_images(sheet, pictures, sizes), objects.take(order), sheet.row_name)
+    table = with_masks(table, sheet, marks.rows[order])
     table = table.take(np.flatnonzero([source is not None for source in pictures.sources]))
     return Draft(table, classes.names, box_format, classes.ids, issues, classes.has_names)
 
@@ -85,6 +96,10 @@ def _class_file(
         return None
     files = [*tree.files(sheet.file.parent, ".csv"), *tree.find(".csv")]
     return find_class_file((file for file in files if file != sheet.file), issues)
+
+
+def _lazily(read: Callable[[], list[tuple[Sheet, Marks]]]) -> Iterator[tuple[Sheet, Marks]]:
+    yield from read()
 
 
 def _other_splits(parts: Parts, split: str) -> Iterator[tuple[Sheet, Marks]]:

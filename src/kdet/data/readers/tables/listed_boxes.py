@@ -1,5 +1,6 @@
 """A column whose cells each hold one box, or all the boxes of an image."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -13,6 +14,9 @@ from kdet.data.readers.tables.sheet import Sheet
 from kdet.errors import KdetError
 
 _EXAMPLE = "[10, 20, 30, 40] or [{'x': 10, 'y': 20, 'width': 30, 'height': 40}]"
+_NO_BOX = {*MISSING, "no_box", "{}"}
+# Kaggle's prediction strings: a class, a score and four numbers for each box.
+_PREDICTION = re.compile(r"(\S++)(?: ++-?\d[\d.e+-]*+){5}(?: ++|$)")
 
 
 class ListedBoxes(NamedTuple):
@@ -28,6 +32,7 @@ def read_listed_boxes(sheet: Sheet) -> ListedBoxes:
     labels: list[str] = []
     roles, roles_of = sheet.roles, cache(_key_roles)
     label_cells = sheet.cells.get("label") or sheet.cells.get("class_id")
+    is_named = not sheet.roles.named.isdisjoint(("label", "class_id"))
     for row, text in enumerate(sheet.cells["box"]):
         try:
             entries = _entries(text)
@@ -39,30 +44,41 @@ def read_listed_boxes(sheet: Sheet) -> ListedBoxes:
                 roles = own_roles
                 rows.append(row)
                 boxes.append(box)
-                labels.append(own_label or label)
+                labels.append(label if is_named else own_label or label)
         except ValueError as error:
+            is_runs = text.replace(" ", "").isdigit()
+            hint = ' If it is a mask, name it with columns={"mask": NAME}.' if is_runs else ""
             raise KdetError(
                 f"{sheet.place(row, 'box')}: {text[:60]!r} is not a box or a list of boxes: "
-                f"{error}. Write it like {_EXAMPLE}."
+                f"{error}. Write it like {_EXAMPLE}.{hint}"
             ) from None
     numbers = np.array(boxes, np.float64).reshape(-1, 4)
     return ListedBoxes(np.array(rows, np.int64), numbers, labels, roles)
 
 
 def _entries(text: str) -> list[Any]:
-    value = [] if text.lower() in MISSING else parse_literal(text)
+    parts = text.rstrip("; ").split(";")
+    if len(parts) > 1 and all(
+        len(part.split()) == 4 and part.strip()[0] not in "[({" for part in parts
+    ):
+        return list(map(parse_literal, parts))
+    value = [] if text.lower() in _NO_BOX else parse_literal(text)
     is_many = isinstance(value, list) and (not value or isinstance(value[0], list | dict))
     return value if is_many else [value]
 
 
 def _labels(text: str, count: int) -> list[str]:
     """A class for each of a row's boxes, from one name or a list of them."""
-    if not (count and text.startswith("[") and text.endswith("]")):
-        return [text] * count
-    try:
-        labels = parse_literal(text)
-    except ValueError:
-        labels = [text]  # a name in brackets, such as [unknown]
+    labels: Any = [text] * count
+    if count and text[:1] + text[-1:] in ("[]", "{}"):
+        try:
+            labels = parse_literal(text)
+        except ValueError:
+            labels = [text]  # a name in brackets, such as [unknown]
+        if isinstance(labels, dict):  # VIA's attributes, such as {"type": "cat"}
+            labels = list(labels.values())
+    elif count and " " in text and not _PREDICTION.sub("", text):
+        labels = _PREDICTION.findall(text)
     if len(labels) != count:
         raise ValueError(f"it has {count} boxes, but the row has {len(labels)} labels")
     return [_label(label) for label in labels]
@@ -82,6 +98,8 @@ def _box(
         return _four_numbers(entry), "", bare
     roles, values = roles_of(tuple(entry)), list(entry.values())
     numbers = [values[roles.columns[role]] for role in roles.box]
+    if "angle" in roles.columns and values[roles.columns["angle"]] not in (0, "0", None):
+        raise ValueError("it is rotated, and only upright boxes can be read")
     column = roles.columns.get("label", roles.columns.get("class_id"))
     label = "" if column is None else _label(values[column])
     return _four_numbers(numbers if len(numbers) > 1 else numbers[0]), label, roles

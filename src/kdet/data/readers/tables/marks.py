@@ -1,20 +1,23 @@
 """From a table's rows to objects: none, one or many a row."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
 
+from kdet.data.class_names import clean_name
+from kdet.data.readers.tables.doubts import check_label_column, check_order
 from kdet.data.readers.tables.listed_boxes import read_listed_boxes
 from kdet.data.readers.tables.numbers import MISSING, read_numbers
 from kdet.data.readers.tables.roles import Roles, plain
+from kdet.data.readers.tables.run_lengths import have_runs
 from kdet.data.readers.tables.sheet import Sheet
 from kdet.data.text import parse_flag
 from kdet.errors import KdetError
 
 _NO_OBJECT = "nofinding"  # VinBigData's class for a healthy image, often given a dummy box
 _WHOLE = re.compile(r"(\d+)\.0+")  # pandas writes whole numbers so in a column with gaps
+_ATTRIBUTES = re.compile(r"^(\d+)(_\d+)+$")  # iMaterialist's class 35_24_51 is 35, with two traits
 
 
 @dataclass(frozen=True)
@@ -30,18 +33,27 @@ class Marks:
 
 def read_marks(sheet: Sheet) -> Marks:
     """The objects. A row without one only says that its image belongs to the set."""
+    check_order(sheet)
     label_role = next((role for role in ("label", "class_id") if role in sheet.cells), None)
+    has_mask = have_runs(sheet)
     if sheet.roles.box == ("box",):
         rows, boxes, texts, roles = read_listed_boxes(sheet)
+        if (is_unpaired := has_mask & (np.bincount(rows, minlength=len(has_mask)) != 1)).any():
+            place = sheet.place(is_unpaired.argmax(), "box")
+            raise KdetError(f"{place} must hold one box, as the row has one mask. Split the row.")
     else:
-        rows, roles = np.arange(len(sheet.rows)), sheet.roles
-        boxes = read_numbers(sheet, roles.box)
-        texts = sheet.cells[label_role] if label_role else [""] * len(rows)
+        roles, cells = sheet.roles, sheet.cells[label_role] if label_role else [""] * len(has_mask)
+        if roles.box:
+            rows, boxes, texts = np.arange(len(cells)), read_numbers(sheet, roles.box), cells
+        else:
+            rows = np.flatnonzero(has_mask)
+            boxes = np.full((len(rows), 4), np.nan)  # known once the images' sizes are
+            texts = [_ATTRIBUTES.sub(r"\1", cells[row]) for row in rows]
     written, spelling = factorise(texts)
     names, merged = factorise([tidy(text) for text in written])
     labels = merged[spelling]
 
-    is_empty = np.isnan(boxes).all(axis=1) | (boxes == 0).all(axis=1)
+    is_empty = (np.isnan(boxes).all(axis=1) | (boxes == 0).all(axis=1)) & ~has_mask[rows]
     is_class = np.zeros(len(names), bool)
     is_class[labels[~is_empty]] = True
     is_class &= np.array([plain(name) != _NO_OBJECT for name in names], bool)
@@ -51,6 +63,7 @@ def read_marks(sheet: Sheet) -> Marks:
     if (keep & is_unnamed).any() and (label_role or is_class.sum() > 1):
         place = sheet.place(rows[(keep & is_unnamed).argmax()], label_role)
         raise KdetError(f"{place}: the box has no class. Give it one, or remove the row.")
+    check_label_column(sheet, rows[keep])
     classes = [name for name, is_used in zip(names, is_class, strict=True) if is_used]
     return Marks(rows[keep], boxes[keep], (np.cumsum(is_class) - 1)[labels[keep]], classes, roles)
 
@@ -80,4 +93,4 @@ def first_rows(indices: np.ndarray) -> np.ndarray:
 
 def tidy(text: str) -> str:
     """One spelling for a name or an id that programs save in several."""
-    return whole[1] if (whole := _WHOLE.fullmatch(text)) else unicodedata.normalize("NFC", text)
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else clean_name(text)

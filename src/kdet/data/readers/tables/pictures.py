@@ -53,12 +53,12 @@ def _search(
 ) -> list[str | None]:
     """Names such as 1.jpg recur in train/ and test/, so the split's own folder is tried first.
 
-    A val.csv cut from a train.csv has no folder of its own, and a table without a split may span
-    several.
+    A val.csv cut from a train.csv has no folder of its own. A table without a split may span
+    several, so it prefers none.
     """
     home = sheet.file.parent if sheet.file else tree.root
     sources: list[str | None] = [None] * len(names)
-    for hint in dict.fromkeys([split or "train", "train", ""]):
+    for hint in dict.fromkeys([split, "train", ""]):
         finder = ImageFinder(tree, home, hint, images)
         sources = [
             source or _video_frame(finder, sheet, row) or _find(finder, name)

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from kdet.data.class_names import quote
 from kdet.errors import KdetError
 
+VAGUE_LABELS = ("tag", "type", "object", "name")
 # The names that a role goes by, best first. Those joined by | are equally likely, so a table with
 # two of them is ambiguous. A column goes to the first role that wants it.
 _NAMES = {
     "image": "imagepath imgpath filepath filename imagefilename imagefile imagename imgname fname "
-    "file image img path imageid imgid patientid id|name",
-    "label": "classname|labelname|categoryname|celltype|species "
+    "file image img path imageid imageidclassid imgid patientid imageindex id|name frame",
+    "label": "classname|labelname|categoryname|celltype|species|findinglabel "
     "class|label|category|cls|classes|labels|objectclass|objecttype "
-    "classlabel tag|type|object|name target",
+    f"classlabel {'|'.join(VAGUE_LABELS)} target",
     "class_id": "classid|labelid|categoryid",
     "xmin": "xmin|minx|x1|left|xtl",
     "ymin": "ymin|miny|y1|top|ytl",
@@ -29,10 +30,13 @@ _NAMES = {
     "height": "boxheight|boxh|bh h height",
     "image_width": "imagewidth|imgwidth|imagew|imgw width",
     "image_height": "imageheight|imgheight|imageh|imgh height",
-    "box": "box|boxes|boundingbox|boundingboxes annotations|annotation",
+    "box": "box|boxes|boundingbox|boundingboxes|boxesstring annotations|annotation",
+    "mask": "encodedpixels",
+    "mask_by_rows": "maskbyrows",
+    "angle": "angle rotation theta",
     "crowd": "iscrowd|crowd|isgroupof",
     "difficult": "difficult|isdifficult",
-    "split": "split set subset",
+    "split": "split set subset usage dataset",
     "video": "videoid",
     "frame": "videoframe",
 }
@@ -47,6 +51,7 @@ _BOXES = {
     ("x", "y", "width", "height"): ("xywh", "center_xywh"),
     ("box",): ("xywh", "xyxy", "center_xywh"),
 }
+_MASKS = ("mask", "mask_by_rows")
 _RETINANET = ("image", "xmin", "ymin", "xmax", "ymax", "label")
 
 
@@ -57,9 +62,11 @@ class Roles:
     Attributes:
         header: The columns' names as written.
         columns: The position of each role that is present.
-        box: The roles that hold the box: four, or the one whose cells hold lists.
+        box: The roles that hold the box: four, the one whose cells hold lists, or none in a
+            table of masks alone.
         layouts: What the box's four numbers may be.
         names_axes: Whether names tell x from y. If not, only the numbers' order does.
+        named: The roles that the user gave.
     """
 
     header: list[str]
@@ -67,6 +74,12 @@ class Roles:
     box: tuple[str, ...]
     layouts: tuple[str, ...]
     names_axes: bool
+    named: frozenset[str]
+
+    @property
+    def mask(self) -> str | None:
+        """The role whose cells hold run lengths."""
+        return next((role for role in _MASKS if role in self.columns), None)
 
     def name(self, role: str) -> str:
         return self.header[self.columns[role]]
@@ -116,22 +129,32 @@ def find_roles(header: Sequence[str], named: Mapping[str, str], origin: str) -> 
     has = f"its columns are {quote(name for name in header if name) or 'none'}"
     if absent := [name for role, name in named.items() if role not in found]:
         raise KdetError(f"{origin} has no column {absent[0]!r}; {has}. Name one of those.")
+    if list(header) == positions(len(header)) and header and not holds_boxes(header, named):
+        raise KdetError(
+            f"{origin} has no header, so {has}. Say what they hold with columns=, such as "
+            "--columns image=0,xmin=1,ymin=2,xmax=3,ymax=4,label=5."
+        )
     if "image" not in found:
         raise KdetError(f"{origin} has no known image column; {has}. {_name_them('image')}")
     if (box := _box_roles(found, named)) is None:
         raise KdetError(
             f"{origin} has no known box columns; {has}. {_name_them(*next(iter(_BOXES)))} "
-            "The roles can also be x, y, width and height, or box for a column of lists."
+            "The roles can also be x, y, width and height, or box for a column of lists, "
+            "or mask for one of run lengths."
         )
     rivals = {role for roles in _BOXES for role in roles} - {*box, "width", "height"}
+    rivals |= {"mask"} if "mask_by_rows" in found else set()
     used = {role: columns for role, columns in found.items() if role not in rivals}
     for role, columns in used.items():
         if len(columns) > 1:
             names = " or ".join(repr(header[column]) for column in columns)
             raise KdetError(f"{origin}: {role} could be the column {names}. {_name_them(role)}")
-    names_axes = len(box) > 1 and bool(named.keys() & box or not _is_retinanet(header))
+    names_axes = len(box) > 1 and bool(named.keys() & box or not is_retinanet(header))
     columns_of = {role: columns[0] for role, columns in used.items()}
-    return Roles(list(header), columns_of, box, _BOXES[box], names_axes)
+    # The Global Wheat Head Dataset's own tables hold corners under this name.
+    has_corners = box == ("box",) and plain(header[columns_of["box"]]) == "boxesstring"
+    layouts = ("xyxy",) if has_corners or not box else _BOXES[box]
+    return Roles(list(header), columns_of, box, layouts, names_axes, frozenset(named))
 
 
 def _candidates(header: Sequence[str], named: Mapping[str, str]) -> dict[str, list[int]]:
@@ -139,7 +162,7 @@ def _candidates(header: Sequence[str], named: Mapping[str, str]) -> dict[str, li
     found = {role: at for role, name in named.items() if (at := _columns_called(name, header))}
     free: dict[str, list[int]] = {}
     taken = {column for columns in found.values() for column in columns}
-    for column, name in enumerate(_RETINANET if _is_retinanet(header) else _keys(header)):
+    for column, name in enumerate(_RETINANET if is_retinanet(header) else _keys(header)):
         if column not in taken:
             free.setdefault(name, []).append(column)
     for role, choices in _NAMES.items():
@@ -157,6 +180,8 @@ def _columns_called(name: str, header: Sequence[str]) -> list[int]:
 
 def _keys(header: Sequence[str]) -> list[str]:
     keys = [_BOX_PREFIX.sub("", plain(name)) for name in header]
+    if {"annotation", "celltype", "platetime"} <= set(keys):  # Sartorius' cells
+        return ["maskbyrows" if key == "annotation" else key for key in keys]
     if "x3" in keys:  # The corners of a polygon: the first two are not a box.
         return ["" if key in ("x1", "y1", "x2", "y2") else key for key in keys]
     if "x0" in keys and "x2" not in keys:
@@ -165,7 +190,7 @@ def _keys(header: Sequence[str]) -> list[str]:
     return keys
 
 
-def _is_retinanet(header: Sequence[str]) -> bool:
+def is_retinanet(header: Sequence[str]) -> bool:
     return list(header) == positions(len(_RETINANET))
 
 
@@ -177,7 +202,8 @@ def _box_roles(found: Mapping[str, object], named: Mapping[str, str]) -> tuple[s
         for roles in _BOXES
         if found.keys() >= set(roles) and not (lacks_corner and "width" in roles)
     ]
-    return max(whole, key=lambda roles: len(named.keys() & roles), default=None)
+    otherwise = () if found.keys() & _MASKS else None
+    return max(whole, key=lambda roles: len(named.keys() & roles), default=otherwise)
 
 
 def _name_them(*roles: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kdet.data.issues import Issue
-from kdet.data.readers.tables.roles import Roles, find_roles
+from kdet.data.readers.tables.roles import Roles, find_roles, plain
 
 FRAME_NAME = "the DataFrame"
 
@@ -26,12 +26,22 @@ class Sheet:
     has_semicolons: bool = False
     issues: list[Issue] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        """Severstal's first table joins the image and the class: 0a1b.jpg_3."""
+        is_joined = plain(self.roles.name("image")) == "imageidclassid"
+        if is_joined and "class_id" not in self.cells:
+            parts = [text.rpartition("_") for text in self.cells["image"]]
+            self.cells["image"] = [image for image, _, _ in parts]
+            self.cells["class_id"] = [number for _, _, number in parts]
+
     @property
     def row_name(self) -> str:
         return "line" if self.file else "row"
 
     def place(self, row: int | np.integer, role: str | None = None) -> str:
-        column = f", column {self.roles.name(role)!r}" if role else ""
+        column = (
+            f", column {self.roles.name(role)!r}" if role and role in self.roles.columns else ""
+        )
         return f"{self.origin}, {self.row_name} {self.rows[row]}{column}"
 
     def take(self, rows: list[int]) -> "Sheet":
