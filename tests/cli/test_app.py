@@ -42,6 +42,8 @@ def test_presets(kdet):
     assert {"resnet18_lite", "resnet50_fpn"} <= set(listing)
     assert listing["resnet50_fpn_v2_coco"]["trained_on"] == "COCO"
     assert listing["resnet101_fpn"]["trained_on"] == "ImageNet"
+    assert listing["resnet18_lite"]["masks"]
+    assert not listing["mobilenet_v3_large_fpn_coco"]["masks"]
     table = kdet("presets").out
     assert all(name in table for name in listing)
 
@@ -55,7 +57,7 @@ def test_a_mistake_is_one_line_with_the_users_text_intact(kdet, data):
 
 
 def test_ctrl_c_is_quiet(kdet, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("kdet.cli.evaluate.find_trained", interrupt)

@@ -3,7 +3,8 @@ import shutil
 import pytest
 
 from kdet.cli.resuming import READ_OPTIONS
-from kdet.runs.state import read_state, write_state
+from kdet.runs.folder import history_of
+from kdet.runs.state import read_state, write_json, write_state
 from tests.cli.sets import write_voc
 from tests.runs.test_folder import contents
 
@@ -21,12 +22,15 @@ def test_a_finished_run_says_so_wherever_it_and_its_data_are(kdet, trained, copy
     assert "finished at epoch 2" in caplog.text
 
 
-def test_a_run_from_before_the_reader_options_resumes(kdet, copy, data, caplog):
+def test_a_run_from_before_the_reader_options_and_masks_resumes(kdet, copy, data, caplog):
     file = copy / "checkpoints/epoch-0002.json"
     state = read_state(file)
-    for name in READ_OPTIONS:
+    for name in (*READ_OPTIONS, "masks"):
         del state.settings[name]
     write_state(file, state)
+    write_json(copy / "history.json", history_of(state))
+    refused = kdet("train", data, "--out", copy, "--resume", "--masks")
+    assert "masks is False there and True here" in refused.err
     assert kdet("train", data, "--out", copy, "--resume").status == 0
     assert "finished at epoch 2" in caplog.text
 

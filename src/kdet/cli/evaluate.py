@@ -25,12 +25,13 @@ def evaluate(
     data_dir: options.DataDir = None,
     download: options.Download = False,
     weights: options.Weights = None,
+    masks: options.Masks = False,
     as_json: options.Json = False,
 ) -> None:
-    """Print the twelve COCO figures and the AP of each class."""
+    """Print the twelve COCO figures and the AP of each class, for boxes and any masks."""
     from kdet.cli.splits import Source, load_for_evaluation
 
-    trained = find_trained(run_or_file, weights)
+    trained = find_trained(run_or_file, weights, masks=masks)
     reading = options.read_options(columns, box_format, label_map, data_dir, download)
     dataset, split = load_for_evaluation(Source(data, data_format, images, reading), split)
     with quiet_tensorflow():

@@ -1,5 +1,8 @@
 """Where a command's model comes from, checked before any slow work starts."""
 
+import json
+import zipfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,11 +22,16 @@ class TrainedModel:
 
     source: Path | str
     weights: Path | None = None
+    masks: bool = False
 
     def load(self) -> "Detector":
         if isinstance(self.source, Path):
             return kdet.load_model(self.source)
-        return kdet.FasterRCNN.from_preset(self.source, weights=self.weights)
+        return model_class(masks=self.masks).from_preset(self.source, weights=self.weights)
+
+
+def model_class(*, masks: bool) -> type["Detector"]:
+    return kdet.MaskRCNN if masks else kdet.FasterRCNN
 
 
 def coco_presets() -> list[str]:
@@ -33,7 +41,7 @@ def coco_presets() -> list[str]:
     return [name for name, preset in PRESETS.items() if preset.is_coco]
 
 
-def find_trained(model: Path, weights: Path | None) -> TrainedModel:
+def find_trained(model: Path, weights: Path | None, *, masks: bool = False) -> TrainedModel:
     """The model to evaluate or predict with. A run folder may be named after its preset."""
     from kdet.models.presets import PRESETS
 
@@ -41,19 +49,28 @@ def find_trained(model: Path, weights: Path | None) -> TrainedModel:
     if name not in PRESETS or model.is_file() or (model / MODEL_FILE).exists():
         file = find_model(model)
         _refuse_weights(weights, file)
+        if masks and _saved_class(file) == "FasterRCNN":
+            raise KdetError(
+                f"{file} finds boxes only. Leave out --masks, or train from it with "
+                "`kdet train --masks --preset`."
+            )
         return TrainedModel(file)
     if name not in coco_presets():
         raise KdetError(
             f"The preset {name} detects nothing until it is trained. Run `kdet train` with it, "
             f"or give one of {', '.join(coco_presets())}."
         )
-    return TrainedModel(name, _existing(weights))
+    if masks:
+        _check_has_masks(name, coco_presets())
+    return TrainedModel(name, _existing(weights), masks)
 
 
-def check_start(preset: str | None, weights: str | None, *, pretrained: bool) -> None:
+def check_start(preset: str | None, weights: str | None, *, pretrained: bool, masks: bool) -> None:
     """Refuse a `--preset`, `--weights` and `--no-pretrained` that training can't start from."""
     from kdet.models.presets import PRESETS
 
+    if masks and preset is not None and preset in PRESETS:
+        _check_has_masks(preset, list(PRESETS))
     discarded = weights
     if preset is not None and preset not in PRESETS:
         if not preset or not Path(preset).exists():
@@ -70,6 +87,16 @@ def check_start(preset: str | None, weights: str | None, *, pretrained: bool) ->
     _existing(None if weights is None else Path(weights))
 
 
+def starts_with_masks(preset: str | None) -> bool:
+    """Whether `--preset` names the file or the run folder of a MaskRCNN."""
+    from kdet.models.presets import PRESETS
+
+    if preset is None or preset in PRESETS:
+        return False
+    path = Path(preset)
+    return _saved_class(path / MODEL_FILE if path.is_dir() else path) == "MaskRCNN"
+
+
 def preset_or_path(preset: str) -> str:
     """A preset's name as it is, and a path in full, so that it holds from any directory."""
     from kdet.models.presets import PRESETS
@@ -77,6 +104,23 @@ def preset_or_path(preset: str) -> str:
     path = Path(preset).expanduser()
     is_path = preset not in PRESETS and (path.suffix or path.name != preset or path.exists())
     return str(path.absolute()) if preset and is_path else preset
+
+
+def _saved_class(file: Path) -> str | None:
+    """Read without Keras. None for a file that is no model, which loading it will explain."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return json.loads(archive.read("config.json"))["class_name"]
+    except (OSError, LookupError, TypeError, ValueError, zipfile.BadZipFile, zlib.error):
+        return None
+
+
+def _check_has_masks(preset: str, choices: list[str]) -> None:
+    from kdet.models.presets import MASK_PRESETS
+
+    if preset not in MASK_PRESETS:
+        others = ", ".join(name for name in choices if name in MASK_PRESETS)
+        raise KdetError(f"The preset {preset} has no masks. With --masks, give one of {others}.")
 
 
 def _refuse_weights(weights: Path | str | None, file: Path) -> None:

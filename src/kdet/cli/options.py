@@ -18,6 +18,9 @@ Weights = Annotated[
     Path | None,
     typer.Option(metavar="PATH", help="A local file or folder in place of the preset's download."),
 ]
+Masks = Annotated[
+    bool, typer.Option("--masks", help="Take a COCO preset's Mask R-CNN, which finds masks too.")
+]
 Format = Annotated[
     str | None, typer.Option("--format", help="The data's format, if it isn't detected.")
 ]

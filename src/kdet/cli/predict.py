@@ -43,13 +43,14 @@ def predict(
     ] = None,
     batch_size: options.BatchSize = None,
     weights: options.Weights = None,
+    masks: options.Masks = False,
     as_json: options.Json = False,
 ) -> None:
     """Detect objects in images, and write pictures and detections.json."""
     from kdet.inference.inputs import as_samples
 
     out = out.expanduser()
-    trained = find_trained(run_or_file, weights)
+    trained = find_trained(run_or_file, weights, masks=masks)
     check_writable(out)
     samples = [sample for path in images for sample in as_samples(path.expanduser())]
     _check_inputs(samples, out)

@@ -1,5 +1,7 @@
 """`kdet presets`."""
 
+from typing import Any
+
 from rich.table import Table
 
 from kdet.cli import options
@@ -9,14 +11,16 @@ from kdet.cli.output import console, to_json
 
 def presets(as_json: options.Json = False) -> None:
     """List the models that --preset takes."""
-    from kdet.models.presets import PRESETS
+    from kdet.models.presets import MASK_PRESETS, PRESETS
 
     trained = coco_presets()
-    listing = {
+    listing: dict[str, dict[str, Any]] = {
         name: {
             "description": preset.description,
             "trained_on": "COCO" if name in trained else "ImageNet",
             "weights": preset.weights,
+            "masks": name in MASK_PRESETS,
+            "mask_weights": MASK_PRESETS[name].weights if name in MASK_PRESETS else None,
         }
         for name, preset in PRESETS.items()
     }
@@ -26,12 +30,15 @@ def presets(as_json: options.Json = False) -> None:
     table = Table(box=None, pad_edge=False)
     table.add_column("Preset", no_wrap=True)
     table.add_column("Weights", no_wrap=True)
+    table.add_column("Masks", no_wrap=True)
     table.add_column("Description")
     for name in sorted(listing, key=lambda name: name not in trained):
-        table.add_row(name, listing[name]["trained_on"], listing[name]["description"])
+        row = listing[name]
+        table.add_row(name, row["trained_on"], "yes" if row["masks"] else "no", row["description"])
     console().print(table)
     console().print(
         "\nCOCO presets detect 80 classes as they are, in `kdet predict` and `kdet evaluate`.\n"
-        "ImageNet presets have only a trained backbone. --json shows each download.",
+        "ImageNet presets have only a trained backbone. --json shows each download.\n"
+        "--masks makes a Mask R-CNN of a preset that has masks.",
         soft_wrap=True,
     )

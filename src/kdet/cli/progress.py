@@ -15,7 +15,7 @@ from kdet.cli.output import console, figure
 
 Logs = dict[str, Any] | None
 
-_EPOCH_FIGURES = ("loss", "val_loss", "val_mAP", "val_mAP50")
+_EPOCH_FIGURES = ("loss", "val_loss", "val_mAP", "val_mAP50", "val_mask_mAP")
 
 
 class ProgressCallback(keras.callbacks.Callback):

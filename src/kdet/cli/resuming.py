@@ -21,6 +21,7 @@ DEFAULTS: Settings = {
     **dict.fromkeys(READ_OPTIONS),
     "val": None,
     "val_images": None,
+    "masks": False,
     "preset": None,
     "weights": None,
     "overrides": {},
@@ -30,7 +31,7 @@ DEFAULTS: Settings = {
     "augment": True,  # or False, or a list of names
 }
 # The others may change: data is known by its content, wherever it lies, and epochs may be added.
-_FIXED = ("preset", "weights", "seed", "pretrained", "augment")
+_FIXED = ("masks", "preset", "weights", "seed", "pretrained", "augment")
 
 
 def merged(saved: Settings, given: Settings) -> Settings:
@@ -47,7 +48,7 @@ def check_flags(out: Path, state: State, given: Settings) -> None:
             f"Checkpoints(resume=True). {_new_run(out)}"
         )
     flags = {name: given[name] for name in _FIXED if name in given} | given["overrides"]
-    if found := differences(flags, state.started_as | state.settings):
+    if found := differences(flags, {"masks": False} | state.started_as | state.settings):
         raise KdetError(
             f"{out} holds another run: {listing(found)}. To resume it, leave those options out. "
             f"{_new_run(out)}"

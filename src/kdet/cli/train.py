@@ -31,6 +31,9 @@ def train(
     resume: Annotated[
         bool, Option("--resume", help="Continue the run in RUN, with its own options.")
     ] = False,
+    masks: Annotated[
+        bool, Option("--masks", help="Train a Mask R-CNN, which finds each object's mask too.")
+    ] = False,
     preset: Annotated[
         str | None,
         Option(help=f"A preset or a .keras file. Default: {CPU_PRESET}, or {GPU_PRESET} on a GPU."),
@@ -87,6 +90,7 @@ def train(
         **options.read_options(columns, box_format, label_map, data_dir, download),
         val=val,
         val_images=val_images,
+        masks=masks or None,
         preset=None if preset is None else preset_or_path(preset),
         weights=weights,
         overrides=overrides,
@@ -137,8 +141,7 @@ def _augment(names: str | None, no_augment: bool) -> list[str] | bool | None:
 
 def _summary(history: dict[str, Any], file: Path) -> str:
     best = history["best"]
-    return (
-        f"Best epoch: {best['epoch']} of {len(history['epochs'])}, with "
-        f"val_mAP {figure(best.get('val_mAP'))} and val_mAP50 {figure(best.get('val_mAP50'))}.\n"
-        f"Model: {file}"
-    )
+    names = ("val_mask_mAP", "val_mAP") if "val_mask_mAP" in best else ("val_mAP", "val_mAP50")
+    figures = " and ".join(f"{name} {figure(best.get(name))}" for name in names)
+    epochs = len(history["epochs"])
+    return f"Best epoch: {best['epoch']} of {epochs}, with {figures}.\nModel: {file}"

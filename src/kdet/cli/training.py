@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import kdet
 from kdet.cli import resuming
-from kdet.cli.model_source import check_start
+from kdet.cli.model_source import check_start, model_class, starts_with_masks
 from kdet.cli.output import counted
 from kdet.cli.resuming import Settings
 from kdet.cli.runtime import has_gpu, quiet_tensorflow
@@ -29,6 +29,8 @@ def run(folder: RunFolder, given: Settings, *, resume: bool, alone: bool) -> dic
     description = resuming.describe_data(training, validation)
     settings = {"kdet": kdet.__version__} | settings | description
     if state is None:
+        if not settings["masks"] and training.has_masks:
+            notify("The data has masks, and this run trains boxes only. --masks trains both.")
         folder.lock()
         folder.begin(settings)
     else:
@@ -48,7 +50,7 @@ def run(folder: RunFolder, given: Settings, *, resume: bool, alone: bool) -> dic
 
 def assist(folder: RunFolder, given: Settings, *, resume: bool) -> None:
     """Train as a worker other than the chief, which needs no run folder and writes none."""
-    settings = resuming.merged(folder.settings() if resume else {}, given)
+    settings = _starting_settings(folder, given, resume=resume)
     training, validation = _load_data(settings)
     settings |= resuming.describe_data(training, validation)
     with quiet_tensorflow():
@@ -79,9 +81,15 @@ def _open(folder: RunFolder, given: Settings, *, resume: bool) -> tuple[State | 
     if state is not None:
         resuming.check_flags(folder.path, state, given)
         return state, resuming.merged(state.settings, given)
-    settings = resuming.merged(folder.settings() if resume else {}, given)
-    check_start(settings["preset"], settings["weights"], pretrained=settings["pretrained"])
+    settings = _starting_settings(folder, given, resume=resume)
+    flags = {name: settings[name] for name in ("preset", "weights", "pretrained", "masks")}
+    check_start(**flags)
     return None, settings
+
+
+def _starting_settings(folder: RunFolder, given: Settings, *, resume: bool) -> Settings:
+    settings = resuming.merged(folder.settings() if resume else {}, given)
+    return settings | {"masks": settings["masks"] or starts_with_masks(settings["preset"])}
 
 
 def _load_data(settings: Settings) -> tuple["Dataset", "Dataset"]:
@@ -93,11 +101,18 @@ def _load_data(settings: Settings) -> tuple["Dataset", "Dataset"]:
     if val_images and not val:
         raise KdetError("--val-images names the images of --val. Give --val too.")
     options = {name: settings[name] for name in resuming.READ_OPTIONS}
-    return load_for_training(
+    training, validation = load_for_training(
         Source(Path(settings["data"]), settings["format"], images, options),
         Source(val, settings["format"], val_images or images, options) if val else None,
         seed=settings["seed"],
     )
+    for role, dataset, source in (("training", training, None), ("validation", validation, val)):
+        if settings["masks"] and not dataset.has_masks:
+            raise KdetError(
+                f"The {role} images of {source or settings['data']} have no masks, which a Mask "
+                "R-CNN needs. For boxes alone, leave out --masks and any --preset that has masks."
+            )
+    return training, validation
 
 
 def _default_preset() -> str:
@@ -112,7 +127,8 @@ def _build(settings: Settings) -> "Detector":
     keras.utils.set_random_seed(settings["seed"])
     # The seed is given outright, since a .keras file would otherwise bring its own.
     arguments = {name: settings[name] for name in ("classes", "seed", "pretrained", "weights")}
-    return kdet.FasterRCNN.from_preset(settings["preset"], **arguments, **settings["overrides"])
+    kind = model_class(masks=settings["masks"])
+    return kind.from_preset(settings["preset"], **arguments, **settings["overrides"])
 
 
 def _fit(

@@ -21,8 +21,8 @@ class ClassScores(TypedDict):
     AP: float | None
     AP50: float | None
     objects: int
-    mask_AP: NotRequired[float | None]  # noqa: N815
-    mask_AP50: NotRequired[float | None]  # noqa: N815
+    mask_AP: NotRequired[float | None]
+    mask_AP50: NotRequired[float | None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,7 +61,7 @@ class CocoScores:
             )
         if self.unmasked_objects:
             notes.append(
-                f"Objects without a mask ({self.unmasked_objects}) are left out of the mask figures."
+                f"Objects without a mask ({self.unmasked_objects}) count for the boxes only."
             )
         return notes
 

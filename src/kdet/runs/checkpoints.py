@@ -92,7 +92,8 @@ class Checkpoints(keras.callbacks.Callback):
         if state is None:
             folder.begin(self._settings)
             return State(self._settings, [], {}, description, description, self.model.seed)
-        if found := differences(description, state.started_as, state.stands_as):
+        started_as = {"model": "FasterRCNN"} | state.started_as  # early folders don't say
+        if found := differences(description, started_as, state.stands_as):
             raise KdetError(
                 f"{folder.path} holds another run: {listing(found)}. To resume it, use the same "
                 "model, optimizer and data. For a new run choose a new folder; "
@@ -139,6 +140,7 @@ class Checkpoints(keras.callbacks.Callback):
         }
         automatic = model.compile_choices.automatic
         description = {
+            "model": "MaskRCNN" if model.has_masks else "FasterRCNN",
             **config,
             **_named("fit", self.params),
             "parameters": _size(model.weights),

@@ -49,7 +49,10 @@ class State:
 
 
 def best_of(epochs: list[Record], among: Container[str]) -> Record:
-    """The highest val_mAP. On a tie the later epoch wins, as when mAP is 0 or there is none."""
+    """The highest val_mask_mAP, or for a model without masks the highest val_mAP.
+
+    On a tie the later epoch wins, as when mAP is 0 or there is none.
+    """
     kept = [record for record in epochs if str(record["epoch"]) in among]
     return max(reversed(kept), key=_merit, default={})
 
@@ -130,5 +133,5 @@ def _checksum(content: dict[str, Any]) -> str:
 
 
 def _merit(record: Record) -> float:
-    score = record.get("val_mAP")
+    score = record.get("val_mask_mAP", record.get("val_mAP"))
     return -math.inf if score is None else score
