@@ -1,5 +1,7 @@
 """Images whose objects are painted shapes with no symmetry, which must stay under their masks."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kdet.data.dataset import Dataset
@@ -42,8 +44,8 @@ def grown(pixels, by):
     return windows.any(axis=(2, 3))
 
 
-def assert_under_masks(batch, *, all_kept=True, slack=1):
-    """Masks lie on their paint and boxes around their masks; with `all_kept`, no paint is bare."""
+def assert_under_masks(batch, *, slack=1):
+    """Masks lie on their paint, boxes lie around their masks, and no paint is left bare."""
     for row, size in enumerate(map(tuple, batch["image_sizes"].tolist())):
         real = batch["labels"][row] >= 0
         labels, boxes = batch["labels"][row, real], batch["boxes"][row, real]
@@ -51,15 +53,14 @@ def assert_under_masks(batch, *, all_kept=True, slack=1):
         planes = stacked(masks_of(batch, row), batch["images"].shape[1:3])
         painted = batch["images"][row] > 127
         assert not planes[:, size[0] + 1 :].any() and not planes[:, :, size[1] + 1 :].any()
-        for plane, label, box in zip(planes, labels, boxes, strict=True):
+        for plane, mask, label, box in zip(
+            planes, masks_of(batch, row), labels, boxes, strict=True
+        ):
             assert not (plane & ~grown(painted[..., label], slack)).any()
-            if not plane.any():
-                assert (box[2:] - box[:2]).min() < 2
-                continue
-            y, x = np.nonzero(plane)
-            extent = [x.min(), y.min(), x.max() + 1, y.max() + 1]
-            np.testing.assert_allclose(box, extent, atol=2)
-        for label in range(3) if all_kept else ():
+            # Finer than pixels, since a crop can leave a sliver that misses their centres.
+            fine = replace(mask, frame=mask.frame * 8).patch((8 * size[0], 8 * size[1]))
+            np.testing.assert_allclose(box, np.divide(fine.box, 8), atol=1)
+        for label in range(3):
             covered = grown(planes[labels == label].any(axis=0), slack)
             solid = ~grown(~np.pad(painted[..., label], 1), 1)[1:-1, 1:-1]
             assert not (grown(solid, 1) & ~covered).any()

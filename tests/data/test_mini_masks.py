@@ -114,11 +114,13 @@ def test_memory_goes_with_the_number_of_instances():
     masks = [[[x1, y1, x2, y1, x1, y2]] for x1, y1, x2, y2 in boxes.tolist()]
     sample = Sample(np.zeros((1024, 1024, 3), np.uint8), boxes, [0] * 300, masks=masks)
     options = {"rule": ResizeRule(1024, 1024), "augment": ["flip", ScaleJitter(low=1.1)]}
-    tracemalloc.start()
-    try:
-        (batch,) = batches_of([sample], with_masks=True, **options)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    peaks = []
+    for with_masks in (False, True):
+        tracemalloc.start()
+        try:
+            (batch,) = batches_of([sample], with_masks=with_masks, **options)
+            peaks.append(tracemalloc.get_traced_memory()[1])
+        finally:
+            tracemalloc.stop()
     assert batch["mask_frames"].any(axis=2).sum() > 250
-    assert peak < 32 * 2**20  # the image takes 12 MiB, and whole masks would take 300
+    assert peaks[1] - peaks[0] < 10 * 2**20  # whole masks would take 300 MiB

@@ -86,7 +86,9 @@ class Objects:
         masks[rows], left = mini_masks.cut(masks[rows], self.mask_frames[rows], size)
         boxes[rows, :2] = np.maximum(boxes[rows, :2], left[:, :2])
         boxes[rows, 2:] = np.minimum(boxes[rows, 2:], left[:, 2:])
-        return replace(self, boxes=boxes, masks=masks)[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)]
+        return replace(self, boxes=boxes, masks=masks)[
+            (boxes[:, 2:] - boxes[:, :2]).min(axis=1) > 0
+        ]
 
 
 def clip_boxes(boxes: np.ndarray, size: Size) -> np.ndarray:

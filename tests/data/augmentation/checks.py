@@ -5,6 +5,7 @@ import numpy as np
 from kdet.data.dataset import Dataset
 from kdet.data.sample import Sample
 from tests.data.painted import assert_same, batches_of, paint
+from tests.data.shapes import assert_under_masks, planes_in
 
 SIZE = (64, 96)
 # Near the middle, since the box of a turned rectangle that an edge cuts is rightly not tight.
@@ -32,6 +33,21 @@ def assert_boxes_follow(augment, count=4, atol=1.6):
             np.testing.assert_allclose(box, painted, atol=atol)
         moved |= np.abs(boxes - BOXES).max() > 2
     assert moved
+
+
+def shaped(boxes=BOXES, count=3):
+    planes = planes_in(boxes, SIZE)
+    image = planes.transpose(1, 2, 0).astype(np.uint8) * 255
+    return [Sample(image, boxes, [0, 1, 2], masks=planes)] * count
+
+
+def assert_masks_follow(augment, boxes=BOXES):
+    """They lie on their paint, and the pixels are those that boxes alone would get."""
+    (batch,) = batches_of(shaped(boxes), augment=augment, batch_size=3, with_masks=True)
+    assert_under_masks(batch)
+    assert (batch["labels"] >= 0).any(axis=1).all()
+    (plain,) = batches_of(shaped(boxes), augment=augment, batch_size=3)
+    np.testing.assert_array_equal(batch["images"], plain["images"])
 
 
 def assert_seeded(augment):

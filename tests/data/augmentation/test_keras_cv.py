@@ -7,7 +7,13 @@ import tensorflow as tf
 
 from kdet.data.augmentation import resolve
 from kdet.errors import KdetError
-from tests.data.augmentation.checks import IMAGE, assert_boxes_follow, assert_seeded, centred
+from tests.data.augmentation.checks import (
+    IMAGE,
+    assert_boxes_follow,
+    assert_masks_follow,
+    assert_seeded,
+    centred,
+)
 from tests.data.painted import arrays, assert_batch_is_right, batches_of
 from tests.helpers import rectangles, tiny_model
 
@@ -44,6 +50,11 @@ def keras_cv():
 @pytest.mark.parametrize("name", MOVING)
 def test_boxes_follow(keras_cv, name):
     assert_boxes_follow(MOVING[name](keras_cv.layers), count=3)
+
+
+@pytest.mark.parametrize("name", MOVING)
+def test_masks_follow(keras_cv, name):
+    assert_masks_follow(MOVING[name](keras_cv.layers))
 
 
 @pytest.mark.parametrize("value_range", [(0, 255), (0, 1)])

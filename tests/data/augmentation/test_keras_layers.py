@@ -1,5 +1,7 @@
 """Keras' own layers in `augment=`."""
 
+import itertools
+
 import keras
 import numpy as np
 import pytest
@@ -9,7 +11,15 @@ from keras import layers
 from kdet.data.augmentation import resolve
 from kdet.data.sample import Sample
 from kdet.errors import KdetError
-from tests.data.augmentation.checks import BOXES, IMAGE, assert_boxes_follow, assert_seeded, centred
+from tests.data.augmentation.checks import (
+    BOXES,
+    IMAGE,
+    assert_boxes_follow,
+    assert_masks_follow,
+    assert_seeded,
+    centred,
+    shaped,
+)
 from tests.data.painted import arrays, assert_batch_is_right, batches_of
 
 BLACK = {"fill_mode": "constant"}
@@ -38,6 +48,61 @@ MOVING = {
 @pytest.mark.parametrize("name", MOVING)
 def test_boxes_follow(name):
     assert_boxes_follow(MOVING[name]())
+
+
+@pytest.mark.parametrize("name", MOVING)
+def test_masks_follow(name):
+    assert_masks_follow(MOVING[name]())
+
+
+def test_masks_follow_a_flip_that_leaves_their_boxes_in_place():
+    assert_masks_follow([layers.RandomFlip("horizontal")] * 2, [[28, 10, 68, 54]] * 3)
+
+
+def test_masks_stop_at_the_edge_and_avoid_a_grey_border():
+    shift = layers.RandomTranslation(0, (0.45, 0.45), fill_value=60, **BLACK)
+    assert_masks_follow(shift, [[0, 0, 30, 30], [30, 10, 80, 50], [70, 20, 96, 60]])
+
+
+def test_a_layer_that_moves_nothing_leaves_masks_alone():
+    colors = [layers.RandomBrightness(0.3), layers.RandomGrayscale(1), layers.RandomGaussianBlur()]
+    (plain,), (batch,) = (
+        batches_of(shaped(count=1), augment=augment, with_masks=True) for augment in (None, colors)
+    )
+    assert (batch["images"] != plain["images"]).any()
+    for name in ("boxes", "masks", "mask_frames"):
+        np.testing.assert_array_equal(batch[name], plain[name])
+
+
+class Roll(keras.Layer):
+    def __init__(self, distance, recolor=lambda images: images):
+        super().__init__()
+        self.distance, self.recolor = distance, recolor
+
+    def call(self, data):
+        by, targets = self.distance(), data["bounding_boxes"]
+        return {
+            "images": self.recolor(keras.ops.roll(data["images"], by, axis=2)),
+            "bounding_boxes": targets | {"boxes": targets["boxes"] + [by, 0, by, 0]},
+        }
+
+
+def test_masks_follow_a_users_layer():
+    assert_masks_follow(Roll(lambda: 7))
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Roll(lambda: 7, lambda images: images + 9), "both moves and recolours"),
+        (lambda: Roll(lambda: 7, lambda images: images * 0.8), "both moves and recolours"),
+        (lambda: Roll(itertools.count().__next__), "does not repeat a move"),
+    ],
+)
+def test_layers_that_masks_cannot_follow(make, message):
+    assert batches_of(shaped(count=1), augment=make())
+    with pytest.raises(KdetError, match=f'Roll {message}.*"scale_jitter"'):
+        batches_of(shaped(count=1), augment=make(), with_masks=True)
 
 
 def test_on_tensors_and_without_boxes():

@@ -1,4 +1,4 @@
-"""Random changes to an image that its boxes follow: what `augment=` means, and applying it."""
+"""Random changes to an image that its objects follow: what `augment=` means, and applying it."""
 
 import sys
 from collections.abc import Callable, Sequence

@@ -1,6 +1,7 @@
 """Calling one Keras or KerasCV layer on one image, with that image's own random numbers."""
 
 import contextlib
+import copy
 import re
 import sys
 import threading
@@ -11,9 +12,12 @@ from typing import Any
 import keras
 import numpy as np
 
+from kdet.data.augmentation import warps
 from kdet.data.augmentation.steps import Draws, Step
 from kdet.data.box_formats import from_xyxy, to_xyxy
 from kdet.data.examples import Example
+from kdet.data.objects import Objects
+from kdet.data.resize import Size
 from kdet.data.tensors import as_array
 from kdet.errors import KdetError
 
@@ -23,12 +27,19 @@ _ONE_AT_A_TIME = threading.Lock()
 _NEED_RELATIVE = {"keras_cv.Resizing", "keras_cv.RandomCropAndResize"}
 # These move nothing, and fail when they are given boxes.
 _PIXELS_ONLY = {"RandomGrayscale", "GaussianNoise", "ContrastLimitedAdaptiveHistogramEqualization"}
+_LIBRARIES = ("keras", "keras_cv")
+_NO_MASKS = (
+    'so masks can\'t follow it: use "flip", "vertical_flip", "quarter_turn", "scale_jitter" or '
+    '"mosaic"'
+)
+# A box, in shares of the image, that no flip, turn or zoom leaves in its place.
+_PROBE = np.array([0.23, 0.31, 0.58, 0.74])
 
 
 def library_names(value: Any) -> set[str]:
     """The Keras and KerasCV classes that `value` is of, each as `Name` and as `library.Name`."""
     found = [(kind.__module__.split(".")[0], kind.__name__) for kind in type(value).__mro__]
-    known = [(library, name) for library, name in found if library in ("keras", "keras_cv")]
+    known = [(library, name) for library, name in found if library in _LIBRARIES]
     return {name for _, name in known} | {f"{library}.{name}" for library, name in known}
 
 
@@ -50,11 +61,42 @@ class LayerStep(Step):
     def _apply(self, example: Example, draws: Draws) -> Example:
         height, width = (max(example.size),) * 2 if self._needs_square else example.size
         image = example.paint(np.zeros((height, width, 3), np.float32))
-        image, boxes, rows = self._run(image, example.objects.boxes, draws.random)
+        if example.objects.has_masks:
+            image, objects = self._with_masks(image, example.objects, draws.random)
+        else:
+            image, boxes, rows = self._run(image, example.objects.boxes, draws.random)
+            objects = replace(example.objects[rows], boxes=boxes)
         if self._needs_square:
             image = image[: example.size[0], : example.size[1]]
-        objects = replace(example.objects[rows], boxes=boxes).within(image.shape[:2])
-        return example.showing(image, objects).fitted()
+        return example.showing(image, objects.within(image.shape[:2])).fitted()
+
+    def _with_masks(
+        self, image: np.ndarray, objects: Objects, random: np.random.Generator
+    ) -> tuple[np.ndarray, Objects]:
+        size, replay = (image.shape[0], image.shape[1]), copy.deepcopy(random)
+        given = np.vstack([objects.boxes, _PROBE * (size[::-1] * 2)]).astype(np.float32)
+        result, boxes, rows = self._run(image, given, random)
+        real = rows < len(objects)
+        objects = replace(objects[rows[real]], boxes=boxes[real])
+        if result.shape == image.shape and np.allclose(boxes, given[rows], rtol=0, atol=0.01):
+            return result, objects
+        return result, warps.warped(objects, self._traced(size, given, boxes, replay), size)
+
+    def _traced(
+        self, size: Size, given: np.ndarray, moved: np.ndarray, replay: np.random.Generator
+    ) -> np.ndarray:
+        """A picture of coordinates after the very change that made boxes `moved` of `given`."""
+        start = warps.coordinates(size)
+        picture, boxes, _ = self._run(start, given, copy.deepcopy(replay))
+        if boxes.shape != moved.shape or not np.allclose(boxes, moved, atol=0.01):
+            raise self._error(f"does not repeat a move when given the same seed, {_NO_MASKS}")
+        if type(self._layer).__module__.split(".")[0] not in _LIBRARIES:
+            # If the layer only moves pixels, it moves a negative to the negative of its result.
+            same = np.abs(picture + self._run(255 - start, given, replay)[0] - 255).max(2) < 0.1
+            shown = warps.is_shown(picture)
+            if len(boxes) and not (shown.any() and same[shown].mean() > 0.9):
+                raise self._error(f"both moves and recolours pixels, {_NO_MASKS}")
+        return picture
 
     def _run(
         self, image: np.ndarray, boxes: np.ndarray, random: np.random.Generator
