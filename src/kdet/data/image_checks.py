@@ -7,21 +7,24 @@ import numpy as np
 from kdet.data.image_files import Embedded
 from kdet.data.images import Turn, read_header
 from kdet.data.issues import Issue
+from kdet.data.lazy_masks import turned
 from kdet.data.table import Table
 from kdet.errors import KdetError
 
 # Opening every file of a larger set would take longer than reading its annotations.
 MEASURE_ALL_UP_TO = 20_000
 _SPOT_CHECKS = 500
+_TURNED = "EXIF rotation"
 
 
 def measure(table: Table, *, in_pixels: bool, issues: list[Issue]) -> Table:
-    """Give images their real sizes, leave out unreadable ones, and turn boxes with their pixels.
+    """Give images their real sizes, leave out unreadable ones, and turn objects with their pixels.
 
     A large set whose declared sizes pass a spot check keeps them, marked as not yet measured.
     """
     sizes, is_measured = table.images.sizes.copy(), np.zeros(len(table), bool)
     boxes, is_readable = table.objects.boxes.copy(), np.ones(len(table), bool)
+    masks = table.objects.masks.copy()
 
     def visit(indices: np.ndarray) -> None:
         for index in indices:
@@ -41,6 +44,8 @@ def measure(table: Table, *, in_pixels: bool, issues: list[Issue]) -> Table:
                 issues.append(
                     Issue(finding[0], file, "", f"{finding[1]} ({table.images.ids[index]})")
                 )
+                if finding[0] == _TURNED:
+                    masks[table.span(index)] = turned(masks[table.span(index)].tolist(), turn)
             sizes[index], is_measured[index] = size, True
 
     is_due = (sizes.min(axis=1) <= 0) | (len(table) <= MEASURE_ALL_UP_TO)
@@ -50,7 +55,7 @@ def measure(table: Table, *, in_pixels: bool, issues: list[Issue]) -> Table:
     if len(issues) > issues_before:
         visit(np.flatnonzero(~is_due))
     table = replace(table, images=replace(table.images, sizes=sizes, is_measured=is_measured))
-    table = table.with_objects(boxes=boxes)
+    table = table.with_objects(boxes=boxes, masks=masks)
     return table if is_readable.all() else table.take(np.flatnonzero(is_readable))
 
 
@@ -69,10 +74,7 @@ def _align(
                 boxes[:, [0, 2]] = size[1] - boxes[:, [2, 0]]
             if turn.mirror_y:
                 boxes[:, [1, 3]] = size[0] - boxes[:, [3, 1]]
-            return (
-                "EXIF rotation",
-                "boxes drawn before the EXIF rotation were turned with the image",
-            )
+            return _TURNED, "boxes drawn before the EXIF rotation were turned with the image"
     if is_declared and declared != size:
         return "size mismatch", (
             f"the image is {size[1]}×{size[0]}, not the declared {declared[1]}×{declared[0]}; "

@@ -23,6 +23,8 @@ def test_counts_are_by_name():
     assert report.splits["train"] == {
         "images": 2,
         "empty_images": 1,
+        "with_masks": 0,
+        "without_masks": 2,
         "boxes": 2,
         "classes": {"cat": {"boxes": 2, "images": 1}, "hen": none, "dog": none},
     }

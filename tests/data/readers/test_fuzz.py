@@ -68,6 +68,8 @@ def read_everything(folder, format):
         assert ((sample.boxes >= 0) & (sample.boxes <= [width, height] * 2)).all()
         assert set(sample.labels) <= set(range(len(dataset.classes)))
         assert sample.image.shape == (height, width, 3)
+        masks = sample.masks
+        assert masks is None or masks.shape == (len(sample.boxes), height, width)
     return dataset
 
 

@@ -141,7 +141,6 @@ def test_fields(tmp_path):
         object_is_crowd=[1, 0, 0],
         object_group_of=[0, 1, -1],
         object_area=[900.0, 0.2, 0.0],
-        object_mask=[b"ignored"],
     )
     first, second = load(tmp_path, record, example([], filename=None, height=None, width=None))
     assert (first.id, first.source_id, second.id) == ("139", 139, "a_record_2")
@@ -269,3 +268,26 @@ def test_fuzz(tmp_path, label_map):
     files = (write_records(tmp_path / "a.record", record, data) for data in mutations(record, 250))
     refused = [decode_or_refuse(file) is None for file in files]
     assert 0.1 < np.mean(refused) < 0.9
+
+
+@pytest.mark.parametrize(("orientation", "turns"), [(1, 0), (3, 2), (6, -1)])
+def test_masks_lie_on_the_upright_image(tmp_path, orientation, turns):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    masks = [encoded(0, (10, 20, 50, 30)), b""]
+    record = example([(1, "cat")] * 2, encoded=[encoded(exif=exif)], object_mask=masks)
+    (sample,) = load(tmp_path, record)
+    stored = np.zeros((80, 100), bool)
+    stored[20:30, 10:50] = True
+    np.testing.assert_array_equal(sample.masks[0], np.rot90(stored, turns))
+    assert sample.instance_masks[1] is None
+
+
+def test_unusable_masks(tmp_path):
+    with pytest.raises(KdetError, match=r"record 1: image/object/mask has 2 values"):
+        load(tmp_path, example(object_mask=[encoded()] * 2))
+    (sample,) = load(tmp_path, example(object_mask=[b"no picture"]))
+    with pytest.raises(KdetError, match=r"record 1, instance 1: .* no readable PNG"):
+        sample.instance_masks[0].patch(sample.size)
+    dataset = load(tmp_path, example(object_mask=[0.0, 1.0]))
+    assert (dataset.has_masks, findings(dataset)) == (False, [("unread masks", "record 1")])

@@ -1,6 +1,7 @@
 """Counting each split, and finding the problems that loading does not look for."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +13,9 @@ from kdet.data.inspection.views import SMALLEST_BOX, Views
 from kdet.data.issues import Issue
 from kdet.data.resize import ResizeRule
 from kdet.data.similar_names import SIMILAR_NAMES, similar_names
+from kdet.data.table import Table
+from kdet.data.threads import in_threads
+from kdet.errors import KdetError
 
 if TYPE_CHECKING:
     from kdet.data.dataset import Dataset
@@ -49,6 +53,7 @@ def check_splits(
     issues += find_duplicates(decoded)
     issues += [issue for part in readable for issue in _repeated_boxes(part)]
     issues += [issue for part in readable for issue in _small_boxes(part, rule)]
+    issues += [issue for part in readable for issue in _bad_masks(part.table)]
     problems = list(dict.fromkeys(issues))
     return CheckReport(counts, problems, dict(failed or {}), Views(readable, classes, rule))
 
@@ -58,10 +63,13 @@ def _count(part: Part, classes: list[str]) -> SplitCounts:
     boxes = np.bincount(objects.labels, minlength=count)
     pairs = np.unique(objects.owners * count + objects.labels)
     images = np.bincount(pairs % count, minlength=count)
+    masks = sum(map(bool, objects.masks))
     return {
         "images": len(part.table),
         "empty_images": int((part.box_counts() == 0).sum()),
         "boxes": len(objects.labels),
+        "with_masks": masks,
+        "without_masks": len(objects.labels) - masks,
         "classes": {
             name: {"boxes": int(boxes[label]), "images": int(images[label])}
             for label, name in enumerate(classes)
@@ -92,6 +100,24 @@ def _repeated_boxes(part: Part) -> list[Issue]:
         )
         for row in np.flatnonzero(first_of != np.arange(len(keys)))
     ]
+
+
+def _bad_masks(table: Table) -> list[Issue]:
+    owners = np.unique(table.objects.owners[table.objects.masks.astype(bool)]).tolist()
+    found = in_threads(partial(_bad_masks_in, table), owners, "Drawing masks") if owners else []
+    return [issue for issues in found for issue in issues]
+
+
+def _bad_masks_in(table: Table, index: int) -> list[Issue]:
+    issues, span = [], table.span(index)
+    height, width = table.images.sizes[index].tolist()
+    for row, mask in enumerate(table.objects.masks[span], span.start):
+        try:
+            if mask and not mask.patch((height, width)).pixels.size:
+                issues.append(table.issue("empty mask", row, "the mask covers no pixel"))
+        except KdetError as error:
+            issues.append(table.issue("malformed mask", row, f"the mask can't be used. {error}"))
+    return issues
 
 
 def _small_boxes(part: Part, rule: ResizeRule) -> list[Issue]:

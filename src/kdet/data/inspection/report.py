@@ -20,6 +20,8 @@ class SplitCounts(TypedDict):
     images: int
     empty_images: int
     boxes: int
+    with_masks: int
+    without_masks: int
     classes: dict[str, dict[str, int]]
 
 
@@ -93,6 +95,10 @@ class CheckReport:
             [name, f"{split['images']:,}", f"{split['empty_images']:,}", f"{split['boxes']:,}"]
             for name, split in self.splits.items()
         ]
+        if any(split["with_masks"] for split in splits):
+            totals[0] += ["with masks", "without masks"]
+            for row, split in zip(totals[1:], splits, strict=True):
+                row.extend([f"{split['with_masks']:,}", f"{split['without_masks']:,}"])
         classes = [["boxes of class", *self.splits]] + [
             [name, *(f"{split['classes'][name]['boxes']:,}" for split in splits)]
             for name in self._views.classes

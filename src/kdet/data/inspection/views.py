@@ -6,7 +6,9 @@ import numpy as np
 from PIL import Image
 
 from kdet.data.inspection.parts import Part
-from kdet.data.resize import ResizeRule
+from kdet.data.masks import Mask
+from kdet.data.resize import ResizeRule, Size
+from kdet.errors import KdetError
 from kdet.plots.boxes import draw_boxes
 
 SMALLEST_BOX = 8  # the square root of the area, in pixels after resizing
@@ -40,7 +42,7 @@ class Views:
         return [(render(figure), description) for description, figure in figures.items()]
 
     def photos(self) -> list[tuple[Image.Image, str]]:
-        """Some images of each split, with their boxes, and their captions."""
+        """Some images of each split, with their objects, and their captions."""
         parts = [part for part in self.parts if len(part.table)]
         share = -(-_PHOTOS // max(len(parts), 1))
         chosen = [(part, index) for part in parts for index in _choose(part, share)]
@@ -50,8 +52,18 @@ class Views:
         sample = part.table.sample(index)
         labels = sample.labels.tolist()
         names = [self.classes[label] for label in labels]
-        photo = draw_boxes(sample.image, sample.boxes, labels, names, max_side=_PHOTO_SIDE)
+        masks = [_if_drawable(mask, sample.size) for mask in sample.instance_masks]
+        photo = draw_boxes(
+            sample.image, sample.boxes, labels, names, masks=masks, max_side=_PHOTO_SIDE
+        )
         return photo, f"{part.name}: {sample.id}" if len(self.parts) > 1 else sample.id
+
+
+def _if_drawable(mask: Mask | None, size: Size) -> Mask | None:
+    try:
+        return mask if mask and mask.patch(size).pixels.size else None
+    except KdetError:
+        return None  # The report lists it.
 
 
 def _choose(part: Part, count: int) -> list[int]:

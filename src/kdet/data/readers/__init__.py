@@ -2,7 +2,18 @@
 
 from collections.abc import Callable
 
-from kdet.data.readers import coco, cvat, darknet, labelme, tables, tfds, tfrecord, voc, yolo
+from kdet.data.readers import (
+    coco,
+    cvat,
+    darknet,
+    labelme,
+    mask_folders,
+    tables,
+    tfds,
+    tfrecord,
+    voc,
+    yolo,
+)
 from kdet.data.readers.layout import Layout
 from kdet.data.tree import Tree
 
@@ -16,11 +27,13 @@ READERS: dict[str, Callable[[Tree], Layout | None]] = {
     "csv": tables.find,
     "tfrecord": tfrecord.find,
     "tfds": tfds.find,
+    "masks": mask_folders.find,
 }
 
 # Where both are found, the first gives way: it is a part of the other, or a by-product.
 GIVES_WAY_TO = {
-    "csv": set(READERS) - {"csv"},
+    "csv": set(READERS) - {"csv", "masks"},
+    "masks": set(READERS) - {"masks"},
     "coco": {"tfds"},
     "voc": {"tfds"},
     "tfrecord": {"tfds"},

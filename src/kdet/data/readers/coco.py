@@ -14,6 +14,7 @@ from kdet.data.issues import Issue
 from kdet.data.readers.coco_categories import Categories, categories_of
 from kdet.data.readers.coco_columns import Records
 from kdet.data.readers.coco_file import read_content
+from kdet.data.readers.coco_masks import add_boxes, read_masks
 from kdet.data.readers.labelme import is_labelme
 from kdet.data.readers.layout import Layout
 from kdet.data.split_names import in_order, split_in
@@ -68,7 +69,7 @@ def _read(tree: Tree, parts: dict[str, Path], split: str, images: Path | None) -
         records = Records(content.pop("images"), file, "images")
         pictures = _images(records, finder, issues)
         annotations = Records(content.pop("annotations"), file, "annotations")
-        objects = _objects(annotations, records, own, issues)
+        objects = _objects(annotations, records, pictures, own, issues)
         del annotations, records, content
     # Every split merges the lists in the same order, so all get the same classes.
     shared: dict[str, int] = {}
@@ -106,7 +107,11 @@ def _images(records: Records, finder: ImageFinder, issues: list[Issue]) -> Image
 
 
 def _objects(
-    annotations: Records, images: Records, categories: Categories, issues: list[Issue]
+    annotations: Records,
+    images: Records,
+    pictures: Images,
+    categories: Categories,
+    issues: list[Issue],
 ) -> Objects:
     """The boxes, whose labels index the file's own list of categories."""
     owners = annotations.references("image_id", images)
@@ -120,6 +125,8 @@ def _objects(
     for orphan in np.flatnonzero(owners < 0):
         message = f"image_id {annotations.rows[orphan]['image_id']!r} is not in 'images'; left out"
         issues.append(Issue("unknown image", str(images.file), f"annotation {orphan + 1}", message))
+    masks = read_masks(annotations)
+    add_boxes(annotations, masks, owners, pictures)
     objects = Objects(
         owners=owners,
         boxes=annotations.boxes("bbox"),
@@ -128,5 +135,6 @@ def _objects(
         is_difficult=np.zeros(len(owners), bool),
         areas=annotations.numbers("area", default=np.nan),
         rows=np.arange(1, len(owners) + 1),
+        masks=masks,
     )
     return objects.take(np.argsort(owners, kind="stable")[(owners < 0).sum() :])

@@ -12,13 +12,13 @@ from kdet.data.text import read_json, read_json_text
 from kdet.errors import KdetError
 
 
-# Polygons are most of a file's numbers. A field typed `msgspec.Raw` would keep them as bytes.
 class _Annotation(TypedDict, total=False):
     image_id: Any
     category_id: Any
     bbox: Any
     area: Any
     iscrowd: Any
+    segmentation: msgspec.Raw  # most of a file's numbers
 
 
 class _Image(TypedDict, total=False):

@@ -8,6 +8,8 @@ import numpy as np
 from kdet.data.class_names import clean_name
 from kdet.data.issues import Issue
 from kdet.data.limits import check_box_count
+from kdet.data.masks import Mask, Polygons
+from kdet.data.readers.shape_masks import cvat_mask
 from kdet.data.readers.shapes import Shape, ellipse, not_an_object, rectangle, rotate
 from kdet.data.text import parse_number
 from kdet.errors import KdetError
@@ -39,12 +41,13 @@ def read_shapes(
             issues.append(Issue("inverted box", str(file), f"shape {row}", message))
             continue
         points = rotate(points, parse_number(attribute(element, "rotation") or "0", place))
+        mask = _mask(element, points, place)
         # People also group boxes that merely belong together, so only outlines are parts.
         group = attribute(element, "group_id") if element.tag in ("polygon", "mask") else ""
         flags = _true_attributes(element)
         is_crowd = not flags.isdisjoint({"iscrowd", "is_crowd"})
         key = None if group in ("", "0") else group
-        shapes.append(Shape(name, points, row, key, is_crowd, "difficult" in flags))
+        shapes.append(Shape(name, points, row, key, is_crowd, "difficult" in flags, mask))
     return shapes
 
 
@@ -72,6 +75,12 @@ def _outline(element: Element, place: str) -> np.ndarray:
     if element.tag == "ellipse":
         return ellipse(a, b, c, d)
     return rectangle(a, b, c, d) if element.tag == "box" else rectangle(a, b, a + c, b + d)
+
+
+def _mask(element: Element, points: np.ndarray, place: str) -> Mask | None:
+    if element.tag == "mask":
+        return cvat_mask(_needed(element, "rle", place), points[[0, 2]], place)
+    return Polygons([points]) if element.tag != "box" and len(points) > 2 else None
 
 
 def _needed(element: Element, name: str, place: str) -> str:

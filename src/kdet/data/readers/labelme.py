@@ -17,7 +17,9 @@ from kdet.data.image_files import Embedded
 from kdet.data.image_finder import ImageFinder, missing_image, unlabelled_images
 from kdet.data.issues import Issue
 from kdet.data.limits import check_box_count
+from kdet.data.masks import Mask, Polygons
 from kdet.data.readers.layout import Layout
+from kdet.data.readers.shape_masks import LabelMeMask
 from kdet.data.readers.shapes import (
     Shape,
     add_shapes,
@@ -140,7 +142,12 @@ def _shapes(content: Any, file: Path, issues: list[Issue]) -> list[Shape]:
         group = None if record.get("group_id") in (None, "") else str(record["group_id"])
         flags = record["flags"] if isinstance(record.get("flags"), dict) else {}
         is_difficult = True in (record.get("difficult"), flags.get("difficult"))
-        shapes.append(Shape(name, points, row, group, is_difficult=is_difficult))
+        mask: Mask | None = Polygons([points]) if kind in ("polygon", "circle") else None
+        if kind == "mask" and record.get("mask"):
+            corner = points.min(axis=0)
+            mask = LabelMeMask(str(record["mask"]), corner, place)
+            points = rectangle(*corner, *points.max(axis=0) + 1)  # They name the last pixel.
+        shapes.append(Shape(name, points, row, group, is_difficult=is_difficult, mask=mask))
     return shapes
 
 

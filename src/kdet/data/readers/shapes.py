@@ -1,4 +1,4 @@
-"""The outlines that labelling tools save, and their bounding boxes."""
+"""The outlines that labelling tools save, with their bounding boxes and masks."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +7,8 @@ import numpy as np
 
 from kdet.data.images import ImageSource
 from kdet.data.issues import Issue
+from kdet.data.lazy_masks import union
+from kdet.data.masks import Mask
 from kdet.data.sample import Sample
 from kdet.data.table import TableBuilder
 
@@ -24,6 +26,7 @@ class Shape:
     group: str | None = None
     is_crowd: bool = False
     is_difficult: bool = False
+    mask: Mask | None = None  # A box has none, even if it is rotated.
 
 
 def rectangle(x0: float, y0: float, x1: float, y1: float) -> np.ndarray:
@@ -66,6 +69,7 @@ def add_shapes(
         image,
         [[*outline.min(axis=0), *outline.max(axis=0)] for outline in points],
         [labels[parts[0].name] for parts in objects],
+        masks=[union([part.mask for part in parts if part.mask]) for parts in objects],
         id=id,
         is_crowd=[any(part.is_crowd for part in parts) for parts in objects],
         is_difficult=[any(part.is_difficult for part in parts) for parts in objects],

@@ -14,6 +14,7 @@ from kdet.data.readers.layout import Layout
 from kdet.data.readers.records.example import Example
 from kdet.data.readers.records.framing import read_records
 from kdet.data.readers.records.gathering import RecordTable
+from kdet.data.readers.records.masks import read_masks
 from kdet.data.readers.records.store import RecordStore
 from kdet.data.readers.tfrecord_classes import FirstUses, Tag, by_label_map, by_records, read_tags
 from kdet.data.readers.tfrecord_files import check_shards, find_parts, is_shard
@@ -83,6 +84,7 @@ def _gather(
             is_difficult=example.flags(len(boxes), "image/object/difficult"),
             areas=example.numbers("image/object/area", len(boxes)),
             image_file=image_file,
+            masks=read_masks(store, example, len(boxes), issues),
         )
     table = records.build()
     if unfound and not len(table):

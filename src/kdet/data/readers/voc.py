@@ -13,7 +13,9 @@ from kdet.data.class_names import clean_name, quote
 from kdet.data.image_finder import ImageFinder, missing_image, unlabelled_images
 from kdet.data.issues import Issue
 from kdet.data.limits import check_box_count
+from kdet.data.masks import Mask, Runs
 from kdet.data.readers.layout import Layout
+from kdet.data.readers.mask_images import Instance, Instances, read_values, split_values
 from kdet.data.readers.shapes import declared_size
 from kdet.data.sample import Sample
 from kdet.data.split_names import canonical, is_split
@@ -61,7 +63,7 @@ def _split_lists(tree: Tree, annotations: Path) -> list[Path]:
     if annotations == tree.root:
         return []
     for sets in tree.subfolders(annotations.parent, "imagesets"):
-        for folder in (*tree.subfolders(sets, "main"), sets):
+        for folder in (*tree.subfolders(sets, "main", "segmentation"), sets):
             # Lists such as cat_train.txt are for classification.
             if lists := [file for file in tree.files(folder, ".txt") if "_" not in file.stem]:
                 return lists
@@ -74,6 +76,7 @@ def _read(tree: Tree, parts: dict[str, _Part], split: str, images: Path | None) 
     issues: list[Issue] = []
     files = _files(tree, parts[split], issues)
     finders = {folder: ImageFinder(tree, folder, split, images) for folder in parts[split].folders}
+    pictures = {folder: _mask_files(tree, folder) for folder in parts[split].folders}
     builder = TableBuilder("object")
     seen: dict[str, int] = {}
     found: set[str] = set()
@@ -91,7 +94,8 @@ def _read(tree: Tree, parts: dict[str, _Part], split: str, images: Path | None) 
             continue
         found.add(image)
         boxes, difficult = [box for _, box, _ in objects], [flag for _, _, flag in objects]
-        sample = Sample(image, boxes, labels, is_difficult=difficult)
+        masks = _masks(pictures[file.parent].get(file.stem), len(boxes))
+        sample = Sample(image, boxes, labels, masks=masks, is_difficult=difficult)
         size = declared_size(_text(root, "size/height"), _text(root, "size/width"))
         builder.add(sample, file=str(file), size=size)
     if files and not found:
@@ -121,6 +125,27 @@ def _files(tree: Tree, part: _Part, issues: list[Issue]) -> list[Path]:
             message = f"no XML file for {line!r}; left out"
             issues.append(Issue("missing annotation", str(part.listing), f"line {number}", message))
     return list(chosen)
+
+
+def _mask_files(tree: Tree, annotations: Path) -> dict[str, str]:
+    folders = tree.subfolders(annotations.parent, "segmentationobject")
+    files = (folder / name for folder in folders for name in tree.names(folder))
+    return {file.stem: str(file) for file in files if file.suffix.lower() == ".png"}
+
+
+def _masks(file: str | None, count: int) -> list[Mask] | None:
+    """In the picture, the value n is the nth object."""
+    if file is None:
+        return None
+    instances = Instances(file, partial(_decode_masks, file, count))
+    return [Instance(instances, number) for number in range(1, count + 1)]
+
+
+def _decode_masks(file: str, count: int) -> dict[int, Runs]:
+    masks = split_values(read_values(file), file)
+    if max(masks, default=0) > max(count, 255):
+        raise KdetError("its values are not objects' numbers. Save it with a palette, or in grey.")
+    return masks
 
 
 def _other_names(tree: Tree, parts: dict[str, _Part], done: set[Path]) -> set[str]:

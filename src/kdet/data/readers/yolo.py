@@ -1,10 +1,11 @@
-"""YOLO: one text file an image, a row a box: class, then centre and size as fractions."""
+"""YOLO: a text file an image, a row an object: class, then a box or a polygon, as fractions."""
 
 import os
 import re
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from kdet.data.image_finder import IMAGE_FOLDERS, ImageFinder, is_file, loose, m
 from kdet.data.images import is_image_name
 from kdet.data.issues import Issue
 from kdet.data.limits import check_box_count
+from kdet.data.masks import Polygons
 from kdet.data.readers import yolo_config
 from kdet.data.readers.layout import Layout
 from kdet.data.sample import Sample
@@ -31,6 +33,12 @@ class _Pairs:
 
     labels: dict[str, Path | None] = field(default_factory=dict)
     issues: list[Issue] = field(default_factory=list)
+
+
+class _Row(NamedTuple):
+    label: int
+    box: list[float]  # centre and size
+    mask: Polygons | None = None
 
 
 def find(tree: Tree) -> Layout | None:
@@ -108,9 +116,8 @@ def _read(
         if file is None:
             issues.append(Issue("missing labels", image, "", "no label file; taken as background"))
         rows = _rows(file, config.has_keypoints) if file else {}
-        sample = Sample(
-            image, [row[1:] for row in rows.values()], [row[0] for row in rows.values()]
-        )
+        labels, boxes, masks = zip(*rows.values(), strict=True) if rows else ((), (), ())
+        sample = Sample(image, boxes, labels, masks=masks)
         builder.add(sample, file=str(file or image), rows=list(rows))
     count = config.count
     if config.names is None and not count:
@@ -180,19 +187,19 @@ def _count_classes(
     """Without names, the highest label of any split fixes the class list that they share."""
     splits = [_pair(tree, entries, split, images) for split, entries in parts.items()]
     files = [file for pairs in splits for file in pairs.labels.values() if file]
-    labels = (row[0] for file in files for row in _rows(file, has_keypoints).values())
-    return int(max(labels, default=0)) + 1
+    labels = (row.label for file in files for row in _rows(file, has_keypoints).values())
+    return max(labels, default=0) + 1
 
 
-def _rows(file: Path, has_keypoints: bool) -> dict[int, list[float]]:
-    """[label, x, y, width, height] by line number."""
+def _rows(file: Path, has_keypoints: bool) -> dict[int, _Row]:
+    """By line number."""
     lines = read_lines(file)
     check_box_count(len(lines), file)
     lines = [(number, line.partition("#")[0]) for number, line in lines]
     return {n: _row(line, f"{file}, line {n}", has_keypoints) for n, line in lines if line}
 
 
-def _row(line: str, place: str, has_keypoints: bool) -> list[float]:
+def _row(line: str, place: str, has_keypoints: bool) -> _Row:
     line = line.replace('"', "")
     cells = line.replace(";", " ").split()
     cells = line.split(",") if len(cells) <= 1 else [cell.rstrip(",") for cell in cells]
@@ -200,13 +207,14 @@ def _row(line: str, place: str, has_keypoints: bool) -> list[float]:
     if not (0 <= label < _MAX_CLASSES and label.is_integer()):
         raise KdetError(f"{place}: the class is {cells[0]}, but must be a whole number from 0.")
     if len(values) == 4 or (has_keypoints and len(values) > 4):
-        return [label, *values[:4]]
+        return _Row(int(label), values[:4])
     if len(values) < 6 or len(values) % 2:
         raise KdetError(
             f"{place} has {len(cells)} values. A row is `class x_centre y_centre width height`, "
             "or a class and a polygon's x y pairs."
         )
     points = np.reshape(values, (-1, 2))
+    mask = Polygons([points], relative=True)
     low, high = points.min(axis=0), points.max(axis=0)
     with np.errstate(all="ignore"):
-        return [label, *(low + high) / 2, *(high - low)]
+        return _Row(int(label), [*(low + high) / 2, *(high - low)], mask)

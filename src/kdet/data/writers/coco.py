@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kdet.data.joining import distinct_ids
+from kdet.data.lazy_masks import outlines
 from kdet.data.sample import Sample
 from kdet.data.writers.destination import write_file
 from kdet.data.writers.plan import Item, Split, count_flags, has_source_ids, is_standard
@@ -83,4 +84,12 @@ def _annotation(sample: Sample, row: int, class_ids: list[int]) -> dict[str, Any
         "bbox": [round(value, 3) for value in (left, top, right - left, bottom - top)],
         "area": float(sample.areas[row]),
         "iscrowd": int(sample.is_crowd[row]),
+        **_segmentation(sample, row),
     }
+
+
+def _segmentation(sample: Sample, row: int) -> dict[str, Any]:
+    if (mask := sample.instance_masks[row]) is None:
+        return {}
+    polygons = [part.ravel().tolist() for part in outlines(mask, sample.size)]
+    return {"segmentation": polygons or mask.rle(sample.size)}

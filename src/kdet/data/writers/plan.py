@@ -67,6 +67,10 @@ def count_flags(splits: list[Split], flag: str) -> int:
     return sum(int(getattr(item.sample, flag).sum()) for item in distinct_items(splits))
 
 
+def count_masks(splits: list[Split]) -> int:
+    return sum(sum(map(bool, item.sample.instance_masks)) for item in distinct_items(splits))
+
+
 def has_source_ids(splits: list[Split]) -> bool:
     return any(item.sample.source_id is not None for split in splits for item in split.items)
 
@@ -80,4 +84,6 @@ def _identity(sample: Sample) -> Hashable:
     """Equal for one image with the same annotations."""
     columns = (sample.boxes, sample.labels, sample.is_crowd, sample.is_difficult)
     source = sample.source if isinstance(sample.source, str) else id(sample.source)
-    return source, sample.id, str(sample.source_id), b"".join(c.tobytes() for c in columns)
+    numbers = b"".join(column.tobytes() for column in columns)
+    has_mask = tuple(map(bool, sample.instance_masks))
+    return source, sample.id, str(sample.source_id), numbers, has_mask

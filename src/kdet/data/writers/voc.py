@@ -8,7 +8,14 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from kdet.data.class_names import quote
 from kdet.data.sample import Sample
 from kdet.data.writers.destination import write_file
-from kdet.data.writers.plan import Item, Split, count_flags, distinct_items, has_source_ids
+from kdet.data.writers.plan import (
+    Item,
+    Split,
+    count_flags,
+    count_masks,
+    distinct_items,
+    has_source_ids,
+)
 from kdet.errors import KdetError
 
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -29,6 +36,8 @@ def losses(splits: list[Split]) -> list[str]:
     notices = []
     if count := count_flags(splits, "is_crowd"):
         notices.append(f"VOC has no crowds, so those boxes ({count}) are marked difficult.")
+    if count := count_masks(splits):
+        notices.append(f"VOC is written with boxes only, so the masks ({count}) are lost.")
     if has_source_ids(splits):
         notices.append("VOC has no ids for images or classes, so the source's are not kept.")
     used = {label for item in distinct_items(splits) for label in item.sample.labels.tolist()}

@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
+import numpy as np
 import yaml
 
 from kdet.data.class_names import quote
+from kdet.data.lazy_masks import outlines
 from kdet.data.sample import Sample
 from kdet.data.split_names import is_split
 from kdet.data.writers.destination import write_file
-from kdet.data.writers.plan import Split, count_flags, has_source_ids
+from kdet.data.writers.plan import Split, count_flags, count_masks, distinct_items, has_source_ids
 
 
 def image_folder(split: str) -> str:
@@ -21,6 +23,7 @@ def losses(splits: list[Split]) -> list[str]:
         for word in ("crowd", "difficult")
         if (count := count_flags(splits, f"is_{word}"))
     ]
+    notices += _mask_losses(splits)
     if has_source_ids(splits):
         notices.append("YOLO has no ids for images or classes, so the source's are not kept.")
     if unusual := [split.name for split in splits if split.name and not is_split(split.name)]:
@@ -42,9 +45,31 @@ def write(splits: list[Split], root: Path) -> None:
     write_file(root / "data.yaml", yaml.safe_dump(config, allow_unicode=True, sort_keys=False))
 
 
+def _mask_losses(splits: list[Split]) -> list[str]:
+    samples = [item.sample for item in distinct_items(splits)]
+    is_polygon = [_polygon(s, row) is not None for s in samples for row in range(len(s.boxes))]
+    notices = []
+    if lost := count_masks(splits) - sum(is_polygon):
+        notices.append(
+            f"YOLO holds one polygon an object, so masks of pixels or of several parts ({lost}) "
+            "are lost, and only their boxes written. COCO keeps them."
+        )
+    if any(is_polygon) and not all(is_polygon):
+        notices.append("The labels mix polygons and boxes, which not every YOLO tool reads.")
+    return notices
+
+
+def _polygon(sample: Sample, row: int) -> np.ndarray | None:
+    """The object's outline `[P, 2]` in pixels, if its mask is one polygon."""
+    parts = outlines(sample.instance_masks[row], sample.size)
+    return parts[0] if len(parts) == 1 else None
+
+
 def _line(sample: Sample, row: int) -> str:
     height, width = sample.size
     left, top, right, bottom = sample.boxes[row].tolist()
     centre = (left + right) / 2 / width, (top + bottom) / 2 / height
-    values = (*centre, (right - left) / width, (bottom - top) / height)
+    values = [*centre, (right - left) / width, (bottom - top) / height]
+    if (polygon := _polygon(sample, row)) is not None:
+        values = (polygon / (width, height)).ravel().tolist()
     return f"{sample.labels[row]} {' '.join(f'{value:.8f}' for value in values)}\n"

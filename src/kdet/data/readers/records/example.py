@@ -52,7 +52,14 @@ class Example:
         return np.any([np.zeros(count, bool), *columns], axis=0)
 
     def blob(self, key: str) -> bytes:
-        return next(iter(self._values(key, None, "bytes_list")), b"")
+        return next(iter(self.blobs(key)), b"")
+
+    def blobs(self, key: str, count: int | None = None) -> Sequence[bytes]:
+        return self._values(key, count, "bytes_list")
+
+    def has_numbers(self, key: str) -> bool:
+        feature = self._features.get(key)
+        return feature is not None and bool(feature.float_list.value or feature.int64_list.value)
 
     def word(self, key: str) -> str:
         """A name, an id or a size as text, however it was stored."""

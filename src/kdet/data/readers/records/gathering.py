@@ -9,6 +9,8 @@ import numpy as np
 from kdet.data.box_formats import to_xyxy
 from kdet.data.images import Turn, is_image_name, read_header
 from kdet.data.issues import Issue
+from kdet.data.lazy_masks import turned
+from kdet.data.masks import Mask
 from kdet.data.readers.records.example import Example
 from kdet.data.readers.records.store import RecordImage, RecordStore
 from kdet.data.sample import Sample
@@ -39,6 +41,7 @@ class RecordTable:
         is_difficult: np.ndarray,
         areas: np.ndarray,
         image_file: str | None = None,
+        masks: Sequence[Mask | None] | None = None,
     ) -> None:
         """Add `boxes` [N, 4] as written. `areas` may be empty; `image_file` replaces the bytes."""
         record = example.record
@@ -51,10 +54,12 @@ class RecordTable:
                 boxes = boxes / np.tile(stored[::-1], 2)
         source_id = example.word("image/source_id") or example.word("image/id")
         name = image_file or example.word("image/filename") or source_id
+        turn = self._turn_of_objects(example, len(boxes), size, turn) if min(size) else turn
         sample = Sample(
             image_file or RecordImage(self._store, record, self._image_key),
-            self._upright(example, boxes, size, turn) if min(size) else boxes,
+            _turned(boxes, turn),
             labels,
+            masks=turned(masks, turn) if masks else None,
             id=_stem(name) or f"{record.file.name.replace('.', '_')}_{record.number}",
             is_crowd=is_crowd,
             is_difficult=is_difficult,
@@ -76,14 +81,14 @@ class RecordTable:
             self._store.unpack()  # now, or a full disk would pass for unreadable images
         return self._builder.build()
 
-    def _upright(
-        self, example: Example, boxes: np.ndarray, size: tuple[int, int], turn: Turn
-    ) -> np.ndarray:
+    def _turn_of_objects(
+        self, example: Example, count: int, size: tuple[int, int], turn: Turn
+    ) -> Turn:
         """TensorFlow ignores EXIF, so a record's boxes lie on the stored pixels."""
         declared = [example.word(f"image/{side}") for side in ("height", "width")]
         is_as_declared = declared == [str(side) for side in size]
         if turn.swap and size[0] != size[1] and is_as_declared:
-            return boxes  # the writer turned the image before it measured
+            return Turn()  # the writer turned the image before it measured
         stored = [str(side) for side in (size[::-1] if turn.swap else size)]
         if declared != stored and {"", "0"}.isdisjoint(declared):
             message = (
@@ -91,10 +96,10 @@ class RecordTable:
                 f"{declared[0]}; check that its boxes were divided by the right width and height"
             )
             self.report(example, "size mismatch", message)
-        if any(turn) and len(boxes):
+        if any(turn) and count:
             message = "boxes drawn before the EXIF rotation were turned with the image"
             self.report(example, "EXIF rotation", message)
-        return _turned(boxes, turn)
+        return turn
 
 
 def _header(image: str | bytes) -> tuple[tuple[int, int], Turn]:

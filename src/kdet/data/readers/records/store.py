@@ -107,7 +107,10 @@ class RecordImage(Embedded):
         self._length, self._digest = len(record.data), zlib.crc32(record.data)
 
     def read(self) -> bytes:
+        return self.example().blob(self._key)
+
+    def example(self) -> Example:
         data = self._store.read(self._file, self._offset, self._length)
         if zlib.crc32(data) != self._digest:
             raise KdetError(f"{self._file} has changed since it was loaded. Load it again.")
-        return Example(Record(self._file, self._number, self._offset, data)).blob(self._key)
+        return Example(Record(self._file, self._number, self._offset, data))
