@@ -53,3 +53,24 @@ def rectangle_dataset(count, size=(64, 64), seed=0, classes=COLOURS):
         for index, (image, boxes, labels) in enumerate(zip(images, *targets.values(), strict=True))
     ]
     return kdet.Dataset.from_samples(samples, classes=classes)
+
+
+def tiny_mask_model(**overrides):
+    if "num_classes" not in overrides:
+        overrides.setdefault("classes", COLOURS)
+    head = {"mask_roi_size": 7, "mask_convs": 1, "mask_channels": 16}
+    return kdet.MaskRCNN(**TINY | head | overrides)
+
+
+def disc_dataset(count, size=(64, 64), seed=0, classes=COLOURS):
+    """As `rectangle_dataset`, but each box holds an ellipse, which is its mask."""
+    random, samples = np.random.default_rng(seed), []
+    y, x = np.indices(size) + 0.5
+    for plain in rectangle_dataset(count, size, seed):
+        image, masks = random.integers(0, 80, (*size, 3), dtype="uint8"), []
+        for (x0, y0, x1, y1), label in zip(plain.boxes, plain.labels, strict=True):
+            masks.append(np.hypot((2 * x - x0 - x1) / (x1 - x0), (2 * y - y0 - y1) / (y1 - y0)) < 1)
+            image[masks[-1], label] = 255
+        masks = np.stack(masks)
+        samples.append(kdet.Sample(image, plain.boxes, plain.labels, id=plain.id, masks=masks))
+    return kdet.Dataset.from_samples(samples, classes=classes)

@@ -1,4 +1,4 @@
-"""Faster R-CNN as a Keras 3 model. Names load on first use, so importing kdet is instant."""
+"""Faster R-CNN and Mask R-CNN for Keras 3. Names load on first use, so importing is instant."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -7,7 +7,7 @@ from kdet._registration import register_when_keras_loads
 from kdet.errors import KdetError
 
 if TYPE_CHECKING:
-    from kdet import augment, distribute
+    from kdet import augment, distribute, losses
     from kdet.data.dataset import Dataset
     from kdet.data.loading import load_dataset
     from kdet.data.sample import Sample
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from kdet.layers.backbones.keras_backbone import KerasBackbone
     from kdet.models.faster_rcnn import FasterRCNN
     from kdet.models.loading import load_model
+    from kdet.models.mask_rcnn import MaskRCNN
     from kdet.runs.checkpoints import Checkpoints
 
 __version__ = "0.1.0"
@@ -25,11 +26,13 @@ __all__ = [
     "FasterRCNN",
     "KdetError",
     "KerasBackbone",
+    "MaskRCNN",
     "Sample",
     "augment",
     "distribute",
     "load_dataset",
     "load_model",
+    "losses",
 ]
 
 _HOMES = {
@@ -38,6 +41,7 @@ _HOMES = {
     "Detections": "kdet.inference.detections",
     "FasterRCNN": "kdet.models.faster_rcnn",
     "KerasBackbone": "kdet.layers.backbones.keras_backbone",
+    "MaskRCNN": "kdet.models.mask_rcnn",
     "Sample": "kdet.data.sample",
     "load_dataset": "kdet.data.loading",
     "load_model": "kdet.models.loading",
@@ -45,7 +49,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("augment", "distribute"):
+    if name in ("augment", "distribute", "losses"):
         return importlib.import_module(f"kdet.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'kdet' has no attribute {name!r}")

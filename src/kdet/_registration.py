@@ -11,7 +11,7 @@ from typing import Any
 
 import wrapt
 
-_SAVED_CLASSES = {"FasterRCNN": "kdet.models.faster_rcnn"}
+_SAVED_CLASSES = {"FasterRCNN": "kdet.models.faster_rcnn", "MaskRCNN": "kdet.models.mask_rcnn"}
 
 
 class _StandIn:

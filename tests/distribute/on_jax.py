@@ -12,7 +12,7 @@ import keras
 import numpy as np
 
 import kdet
-from tests.helpers import rectangle_dataset, rectangles, tiny_model
+from tests.helpers import disc_dataset, rectangle_dataset, rectangles, tiny_model
 
 folder = Path(sys.argv[1])
 with kdet.distribute.auto().scope():
@@ -34,4 +34,7 @@ model.fit(*rectangles(16), verbose=0)
 results["mixed_precision_moved"] = float(
     np.abs(model.box_predictor.get_weights()[0] - before).max()
 )
+model = kdet.load_model(folder / "masks.keras")
+results["mask_step"] = model.train_on_batch(disc_dataset(2), return_dict=True)
+results["mask_shape"] = model.detect(data[0].image, score_threshold=0)[0].masks.shape[1:]
 (folder / "results.json").write_text(json.dumps(results))

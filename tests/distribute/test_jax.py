@@ -9,7 +9,7 @@ import pytest
 import kdet
 from tests.distribute.blood_cells import assert_as_on_one_device
 from tests.distribute.compare import assert_same_training, change_by, sgd_model
-from tests.helpers import rectangle_dataset, rectangles
+from tests.helpers import disc_dataset, rectangle_dataset, rectangles, tiny_mask_model
 
 pytestmark = pytest.mark.slow
 
@@ -22,8 +22,13 @@ def on_jax(module, argument):
 
 def test_the_same_model_without_tensorflow(tmp_path):
     sgd_model().save(tmp_path / "start.keras")
+    masker = tiny_mask_model(roi_sampler="ohem", seed=0)
+    masker.save(tmp_path / "masks.keras")
     on_jax("on_jax", tmp_path)
     results = json.loads((tmp_path / "results.json").read_text())
+    own_step = masker.train_on_batch(disc_dataset(2), return_dict=True)
+    assert results["mask_step"] == pytest.approx(own_step, rel=1e-3)
+    assert results["mask_shape"] == [64, 64]
 
     def take_jax_step(model):
         model.load_weights(tmp_path / "stepped.keras")

@@ -8,7 +8,7 @@ import tensorflow as tf
 import kdet
 from kdet.models.looping import feed_for, with_keys
 from tests.distribute.compare import assert_close, assert_same_training, change_by, flat, sgd_model
-from tests.helpers import rectangle_dataset, rectangles, tiny_model
+from tests.helpers import disc_dataset, rectangle_dataset, rectangles, tiny_mask_model, tiny_model
 
 pytestmark = pytest.mark.replicas
 slow = functools.partial(pytest.param, marks=pytest.mark.slow)
@@ -99,6 +99,20 @@ def test_changing_classes_loading_and_resuming_outside_the_scope(mirrored, tmp_p
     expected = list(life(sgd_model, tmp_path / "one"))
     for ours, theirs in zip(life(on_replicas, tmp_path / "three"), expected, strict=True):
         assert_close(ours, theirs)
+
+
+@pytest.mark.slow
+def test_masks_and_hard_example_mining_equal_one_devices(mirrored):
+    def step():
+        keras.utils.set_random_seed(3)
+        model = tiny_mask_model(roi_sampler="ohem", backbone="resnext10_tiny")
+        model.compile(keras.optimizers.SGD(0.05))
+        data = disc_dataset(4)
+        return change_by(lambda m: m.fit(data, batch_size=4, verbose=0).history, model)
+
+    expected = step()
+    with mirrored(3).scope():
+        assert_same_training(step(), expected)
 
 
 @pytest.mark.slow

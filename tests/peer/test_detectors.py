@@ -36,6 +36,11 @@ def folder(peer, photos, tmp_path_factory):
     shutil.rmtree(folder)
 
 
+def count_parameters(model, preset):
+    counted = ("kernel", "bias", "gamma", "beta") if "v2" in preset else ("kernel", "bias")
+    return sum(np.prod(w.shape) for w in model.weights if w.name in counted)
+
+
 def assert_same_detections(found, expected, ids):
     for number, ours in enumerate(found):
         boxes, labels, scores = (expected[f"{n}{number}"] for n in ("boxes", "labels", "scores"))
@@ -47,6 +52,12 @@ def assert_same_detections(found, expected, ids):
         print(f"{distance.min(1).max():.5f} px, {np.abs(ours.scores - scores[partner]).max():.6f}")
         assert len(set(partner)) == len(ours) and distance.min(1).max() < 0.1
         np.testing.assert_allclose(ours.scores, scores[partner], atol=1e-3)
+        if f"masks{number}" in expected:
+            masks, theirs = ours.masks, expected[f"masks{number}"][partner, 0] > 0.5
+            union = (masks | theirs).sum((1, 2))
+            overlap = (masks & theirs).sum((1, 2))[union > 0] / union[union > 0]
+            print(f"{len(overlap)} masks, IoU at least {overlap.min():.4f}")
+            assert len(overlap) >= 25 and overlap.min() >= 0.99
 
 
 @pytest.mark.parametrize("preset", PARAMETERS)
@@ -54,8 +65,7 @@ def test_a_coco_preset_equals_torchvision(folder, photos, preset):
     first, *others = sorted(folder.glob(f"{preset}-*.pth"))
     model = kdet.FasterRCNN.from_preset(preset, weights=first, canvas="exact")
     assert model.num_classes == 80 and model.classes[16] == "dog"
-    counted = ("kernel", "bias", "gamma", "beta") if "v2" in preset else ("kernel", "bias")
-    assert sum(np.prod(w.shape) for w in model.weights if w.name in counted) == PARAMETERS[preset]
+    assert count_parameters(model, preset) == PARAMETERS[preset]
     assert_same_detections(model.detect(photos), np.load(folder / f"{preset}.npz"), COCO_IDS)
 
     weights = model.get_weights()
@@ -64,6 +74,22 @@ def test_a_coco_preset_equals_torchvision(folder, photos, preset):
         model.set_weights([np.zeros_like(w) for w in weights])
         model.load_weights(file)
         assert all(np.array_equal(a, b) for a, b in zip(model.get_weights(), weights, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("preset", "parameters"),
+    [("resnet50_fpn_coco", 44_401_393), ("resnet50_fpn_v2_coco", 46_359_409)],
+)
+def test_a_mask_preset_equals_torchvision(peer, photos, preset, parameters, tmp_path):
+    peer(Path(__file__).parent / "scripts/mask_detectors.py", tmp_path, preset, *photos[:2])
+    model = kdet.MaskRCNN.from_preset(preset, weights=tmp_path / "current.pth", canvas="exact")
+    assert count_parameters(model, preset) == parameters
+    assert_same_detections(model.detect(photos[:2]), np.load(tmp_path / "found.npz"), COCO_IDS)
+    weights = model.get_weights()
+    model.set_weights([np.zeros_like(w) for w in weights])
+    model.load_weights(tmp_path / "older.pth")
+    assert all(map(np.array_equal, model.get_weights(), weights))
+    shutil.rmtree(tmp_path)
 
 
 def test_a_users_fine_tuned_state_dict(folder, photos):

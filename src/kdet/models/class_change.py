@@ -64,9 +64,10 @@ def take_classes(
 
     before, has_room = model.trainable_weights, wanted.columns == model.class_list.columns
     fresh = (scratch_class_layers if has_room else fresh_class_layers)(model, wanted)
-    for name, layer in fresh.items():
-        copy_columns(layers[name], layer, columns)
+    for name in fresh.keys() & layers.keys():
+        copy_columns(layers[name], fresh[name], columns)
     if has_room:
+        fresh = {name: layer for name, layer in fresh.items() if name in layers}
         for name, layer in fresh.items():
             getattr(model, name).set_weights(layer.get_weights())
             if None in columns:

@@ -29,6 +29,8 @@ from kdet.models import (
     weight_loading,
 )
 from kdet.models.classes import ClassList
+from kdet.models.objective import Objective, split_own
+from kdet.models.presets import Preset
 from kdet.models.settings import OWN, Settings, checked
 from kdet.models.steps import Steps
 from kdet.ops.indexing import Tensor, Tensors
@@ -40,7 +42,9 @@ _LARGEST_STRIDE = 32
 class Detector(Steps):
     """A `keras.Model` that takes images and boxes in all the forms that kdet reads."""
 
+    has_masks = False
     score_names: tuple[str, ...] = ("mAP", "mAP50")
+    _presets: dict[str, Preset]
 
     def __init__(
         self,
@@ -57,7 +61,9 @@ class Detector(Steps):
         super().__init__(name=name, dtype=dtype, autocast=False)
         self.class_list = ClassList.of(classes, num_classes, hidden_classes)
         is_named = isinstance(backbone, str)
+        settings, own = split_own(settings)
         self.settings = Settings().updated(backbone=backbone if is_named else OWN, **settings)
+        self.objective = Objective.of(self.settings.sampling, own)
         self.seed = random.randrange(2**31) if seed is None else checked("seed", seed, 0) % 2**31
         plan = self.settings.architecture
         with compiling.dtype_policy(self.dtype_policy):
@@ -252,7 +258,10 @@ class Detector(Steps):
         steps: int | None = None,
         callbacks: Any = None,
     ) -> Tensors:
-        """`boxes`, `labels` and `confidence`, padded with -1, and `num_detections`."""
+        """`boxes`, `labels` and `confidence`, padded with -1, and `num_detections`.
+
+        A `MaskRCNN` adds `masks`, `[B, D, 28, 28]` probabilities that span each box.
+        """
         return prediction.predict(self, x, batch_size, verbose, steps, callbacks)
 
     def detect(

@@ -11,14 +11,16 @@ from kdet.layers.conv_norm import feature_shape
 from kdet.layers.pyramid import FeaturePyramid
 from kdet.layers.rpn import RPNHead
 from kdet.models.detector import Detector
-from kdet.models.losses import roi_losses, rpn_losses
+from kdet.models.losses import losses_by_roi, roi_losses, rpn_losses
+from kdet.models.presets import PRESETS
+from kdet.models.samplers import Candidates
 from kdet.models.selection import Regions, select_detections, select_proposals
 from kdet.models.settings import Limits
-from kdet.models.targets import sample_anchors, sample_rois
+from kdet.models.targets import ROI_STREAM, classify_rois, roi_targets, sample_anchors
 from kdet.ops import random
 from kdet.ops.anchors import cell_anchors, grid_anchors
 from kdet.ops.feature_table import FeatureTable
-from kdet.ops.indexing import Tensor, Tensors
+from kdet.ops.indexing import Tensor, Tensors, UsedRows, gather
 from kdet.ops.matching import Targets
 from kdet.ops.roi_align import roi_align
 
@@ -46,14 +48,12 @@ class FasterRCNN(Detector):
         **settings: Any field of `kdet.models.settings`, and Keras' `name` and `dtype`.
     """
 
-    loss_names = ("rpn_class_loss", "rpn_box_loss", "class_loss", "box_loss")
+    loss_names: tuple[str, ...] = ("rpn_class_loss", "rpn_box_loss", "class_loss", "box_loss")
+    _presets = PRESETS
 
     def _create_layers(self, backbone: Backbone) -> None:
         plan = self.settings.architecture
-        channels, head_epsilon = (
-            plan.pyramid_channels,
-            plan.norm_epsilon if plan.head_norm else None,
-        )
+        channels, head_epsilon = plan.pyramid_channels, plan.head_epsilon
         anchors_per_cell = len(plan.sizes_by_level[0]) * len(plan.anchor_ratios)
         self.backbone = backbone
         self.pyramid = FeaturePyramid(self.backbone.strides, channels, head_epsilon)
@@ -87,13 +87,11 @@ class FasterRCNN(Detector):
         self, table: FeatureTable, regions: Regions, training: bool = False
     ) -> tuple[Tensor, Tensor]:
         """Logits `[B, R, columns]` and deltas `[B, R, columns, 4]`."""
-        size, present = self.settings.architecture.roi_size, ops.reshape(regions.valid, (-1,))
-        pooled = roi_align(table, regions.boxes, self.backbone.strides, size)
-        logits, deltas = self.box_predictor(
-            self.box_head(pooled, present=present, training=training)
-        )
-        shape = (*ops.shape(regions.valid), self.box_predictor.columns)
-        return ops.reshape(logits, shape), ops.reshape(deltas, (*shape, 4))
+        size, used = self.settings.architecture.roi_size, UsedRows(regions.valid)
+        pooled = roi_align(table, regions.boxes, self.backbone.strides, size, used)
+        features = self.box_head(pooled, present=used.take(regions.valid), training=training)
+        logits, deltas = map(used.spread, self.box_predictor(features))
+        return logits, ops.reshape(deltas, (*ops.shape(logits), 4))
 
     def _detections(self, stage: FirstStage, limits: Limits) -> Tensors:
         logits, deltas = self._second_stage(stage.table, stage.proposals)
@@ -102,19 +100,32 @@ class FasterRCNN(Detector):
         return select_detections(scores, deltas, stage.proposals, stage.image_sizes, limits)
 
     def _sampled_losses(self, stage: FirstStage, batch: Tensors, training: bool) -> Tensors:
-        targets = Targets(batch["boxes"], batch["labels"], batch["is_crowd"])
-        keys, weights, sampling = batch["keys"], batch["weights"][:, None], self.settings.sampling
+        return self._rpn_losses(stage, batch) | self._roi_losses(stage, batch, training)
 
-        anchors, target_deltas = sample_anchors(stage.anchors, targets, keys, sampling)
+    def _rpn_losses(self, stage: FirstStage, batch: Tensors) -> Tensors:
+        targets, sampling = Targets.of(batch), self.settings.sampling
+        anchors, target_deltas = sample_anchors(stage.anchors, targets, batch["keys"], sampling)
         logits, deltas = self.rpn.at_anchors(stage.table, anchors.indices)
-        anchor_weights = ops.where(anchors.valid, weights, 0.0)
-        first = rpn_losses(logits, deltas, anchors.positive, target_deltas, anchor_weights)
+        weights = ops.where(anchors.valid, batch["weights"][:, None], 0.0)
+        return rpn_losses(logits, deltas, anchors.positive, target_deltas, weights)
 
-        rois = sample_rois(stage.proposals, targets, random.fold_in(keys, 1), sampling)
-        regions = Regions(rois.regions.boxes, rois.regions.valid & (weights > 0))
-        logits, deltas = self._second_stage(stage.table, regions, training)
-        roi_weights = ops.where(regions.valid, weights, 0.0)
-        return first | roi_losses(logits, deltas, rois.columns, rois.deltas, roi_weights)
+    def _roi_losses(self, stage: FirstStage, batch: Tensors, training: bool) -> Tensors:
+        targets, sampling, weights = Targets.of(batch), self.settings.sampling, batch["weights"]
+        boxes, positive, negative = classify_rois(stage.proposals, targets, sampling)
+
+        def score_all() -> Tensor:
+            outputs = self._second_stage(stage.table, Regions(boxes, positive | negative))
+            truth = roi_targets(boxes, positive, targets)
+            return sum(losses_by_roi(*outputs, *truth, **self.objective.losses).values())
+
+        keys = random.fold_in(batch["keys"], ROI_STREAM)
+        candidates = Candidates(boxes, positive, negative, keys, score_all)
+        chosen = self.objective.sampler(candidates, sampling)
+        regions = Regions(gather(boxes, chosen.indices), chosen.valid & (weights[:, None] > 0))
+        outputs = self._second_stage(stage.table, regions, training)
+        truth = roi_targets(regions.boxes, chosen.positive, targets)
+        weights = ops.where(regions.valid, weights[:, None], 0.0)
+        return roi_losses(*outputs, *truth, weights, **self.objective.losses)
 
 
 def _present(batch: Tensors) -> Tensor:

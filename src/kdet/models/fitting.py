@@ -75,7 +75,9 @@ def fit(
             set_classes(model, classes, _KEEPING_CLASSES)
             x = classes.relabel(x)
         if held_out is None and validation_split:
-            (x, y, sample_weight), held_out = split_arrays(x, y, sample_weight, validation_split)
+            (x, y, sample_weight), held_out = split_arrays(
+                x, y, sample_weight, validation_split, with_masks=model.has_masks
+            )
         options = {"sample_weight": sample_weight, "shuffle": shuffle, "augment": augment}
         feed = feed_for(model, x, y, batch_size, training=True, **options)
         steps = step_count(feed, steps_per_epoch, "steps_per_epoch")

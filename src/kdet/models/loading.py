@@ -10,7 +10,8 @@ from kdet.errors import KdetError
 from kdet.files import PathLike
 from kdet.keras_internals import walk_layers
 from kdet.models.classes import COCO, ClassList
-from kdet.models.presets import PRESETS, PUBLISHED, Preset
+from kdet.models.objective import BUILT_IN
+from kdet.models.presets import PUBLISHED, Preset
 from kdet.models.saving import Model, read_config
 from kdet.models.settings import Settings, checked
 from kdet.models.weight_loading import load_weights
@@ -47,8 +48,8 @@ def from_preset(
     if weights is not None and not pretrained:
         raise KdetError(f"pretrained=False would ignore weights={weights}. Leave out one of them.")
 
-    if str(source) in PRESETS:
-        model = _from_named(cls, PRESETS[str(source)], wanted, pretrained, weights, overrides)
+    if str(source) in cls._presets:
+        model = _from_named(cls, cls._presets[str(source)], wanted, pretrained, weights, overrides)
     elif weights is not None:
         raise KdetError(f"weights= goes with a preset's name, and {source} is none.")
     elif Path(source).name in PUBLISHED:
@@ -100,8 +101,8 @@ def _from_file(
 ) -> Model:
     if not str(source).endswith(".keras") and not Path(source).expanduser().exists():
         raise KdetError(
-            f"There is no preset {str(source)!r}. Choose one of {', '.join(PRESETS)}, "
-            "or give a .keras file."
+            f"There is no preset {str(source)!r} for {cls.__name__}. Choose one of "
+            f"{', '.join(cls._presets)}, or give a .keras file."
         )
     path = _model_file(source)
     config = _overridden(read_config(path), overrides) | (wanted.config() if wanted else {})
@@ -113,7 +114,7 @@ def _from_file(
 
 def _overridden(arguments: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
     """A constructor's `arguments` with the overrides, and the settings that those imply."""
-    names = Settings().flat().keys() - {"backbone"}
+    names = Settings().flat().keys() - {"backbone", *BUILT_IN}
 
     def settings_in(values: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in values.items() if name in names}

@@ -28,7 +28,7 @@ def feed_for(model: "Detector", x: Any, y: Any, batch_size: int | None, **option
     inputs = model.settings.inputs
     if batch_size is None:
         batch_size = model.settings.recipe.batch_size
-    return make_feed(
+    feed = make_feed(
         x,
         y,
         rule=inputs.rule,
@@ -37,8 +37,12 @@ def feed_for(model: "Detector", x: Any, y: Any, batch_size: int | None, **option
         batch_size=checked("batch_size", batch_size, 1),
         few_shapes=model.runner.compiles_each_shape,
         own_rows=model.replicas.own_rows,
+        with_masks=model.has_masks,
         **options,
     )
+    if model.has_masks and feed.has_masks is False and feed.max_objects:
+        raise KdetError("This data has boxes but no masks. Use kdet.FasterRCNN, which needs none.")
+    return feed
 
 
 def step_count(feed: Feed, steps: int | None, argument: str) -> int | None:

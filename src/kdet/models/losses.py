@@ -1,52 +1,141 @@
-"""The losses of both stages. Each is a sum over the samples, divided by their number.
+"""The losses of all stages. Each is a sum over the samples, divided by their number.
 
 Under replicas that is the number on all of them, so the replicas' losses add up to the batch's.
+B counts images, S sampled anchors, R regions, K columns (the background, then the classes) and M
+a mask's side. `weights` are 0 for unused slots.
 """
 
+from collections.abc import Callable
+
+import numpy as np
 from keras import ops
 
-from kdet.ops.indexing import Tensor
+from kdet.models.selection import ROI_DELTA_WEIGHTS
+from kdet.models.shapes import check_shapes
+from kdet.ops import boxes as box_ops
+from kdet.ops.indexing import Tensor, Tensors
 from kdet.ops.replicas import replica_sum
 
+Loss = Callable[[Tensor, Tensor], Tensor]
+
 _BETA = 1 / 9
+_UNIT_BOX = np.array([0, 0, 1, 1], "float32")
 
 
 def smooth_l1(deltas: Tensor, target_deltas: Tensor) -> Tensor:
-    """`[..., 4]` and `[..., 4]` give `[...]`."""
-    error = ops.abs(deltas - target_deltas)
+    """Quadratic within 1/9 and linear beyond. Two `[B, R, 4]` give `[B, R]`."""
+    error = _errors(deltas, target_deltas)
     inner = ops.minimum(error, _BETA)
     return ops.sum(inner * inner / (2 * _BETA) + error - inner, axis=-1)
 
 
+def l1(deltas: Tensor, target_deltas: Tensor) -> Tensor:
+    """The sum of absolute errors. Two `[B, R, 4]` give `[B, R]`."""
+    return ops.sum(_errors(deltas, target_deltas), axis=-1)
+
+
+def giou(deltas: Tensor, target_deltas: Tensor) -> Tensor:
+    """1 minus the generalised IoU of the boxes that the box head's deltas stand for, `[B, R]`."""
+    check_shapes(deltas=(deltas, "B R 4"), target_deltas=(target_deltas, "B R 4"))
+    # Ratios of areas survive stretching, so any region will do as the common reference.
+    ours, true = (box_ops.decode(d, _UNIT_BOX, ROI_DELTA_WEIGHTS) for d in (deltas, target_deltas))
+    low, high = ops.minimum(ours, true), ops.maximum(ours, true)
+    inner, outer = ops.relu(low[..., 2:] - high[..., :2]), high[..., 2:] - low[..., :2]
+    shared, hull = inner[..., 0] * inner[..., 1], ops.maximum(outer[..., 0] * outer[..., 1], 1e-9)
+    union = ops.maximum(box_ops.area(ours) + box_ops.area(true) - shared, 1e-9)
+    return 2 - shared / union - union / hull
+
+
+def cross_entropy(roi_logits: Tensor, columns: Tensor) -> Tensor:
+    """Of a softmax: `[B, R, K]` and the true columns `[B, R]` give `[B, R]`."""
+    check_shapes(roi_logits=(roi_logits, "B R K"), columns=(columns, "B R"))
+    truth = ops.one_hot(columns, roi_logits.shape[-1], dtype="float32")
+    return -ops.sum(ops.log_softmax(roi_logits) * truth, axis=-1)
+
+
 def rpn_losses(
-    rpn_logits: Tensor,  # [B, S]
-    rpn_deltas: Tensor,  # [B, S, 4]
-    positive: Tensor,  # [B, S]
-    target_deltas: Tensor,  # [B, S, 4]
-    weights: Tensor,  # [B, S], 0 for an unused slot
-) -> dict[str, Tensor]:
-    """How well the sampled anchors are told from background, and the positive ones refined."""
-    is_object = ops.cast(positive, "float32")
-    class_losses = ops.softplus(rpn_logits * (1 - 2 * is_object))
+    rpn_logits: Tensor, rpn_deltas: Tensor, positive: Tensor, target_deltas: Tensor, weights: Tensor
+) -> Tensors:
+    """`rpn_class_loss` and `rpn_box_loss`. The deltas are `[B, S, 4]`, and all else `[B, S]`."""
+    check_shapes(
+        rpn_logits=(rpn_logits, "B S"),
+        rpn_deltas=(rpn_deltas, "B S 4"),
+        positive=(positive, "B S"),
+        target_deltas=(target_deltas, "B S 4"),
+        weights=(weights, "B S"),
+    )
+    class_losses = ops.softplus(rpn_logits * (1 - 2 * ops.cast(positive, "float32")))
     box_losses = ops.where(positive, smooth_l1(rpn_deltas, target_deltas), 0.0)
     return _averages(weights, rpn_class_loss=class_losses, rpn_box_loss=box_losses)
 
 
-def roi_losses(
-    roi_logits: Tensor,  # [B, R, K], column 0 for the background
-    roi_deltas: Tensor,  # [B, R, K, 4]
-    columns: Tensor,  # [B, R], the true column
-    target_deltas: Tensor,  # [B, R, 4]
-    weights: Tensor,  # [B, R], 0 for an unused slot
-) -> dict[str, Tensor]:
-    """How well the sampled regions are classified, and refined for their true class."""
+def losses_by_roi(
+    roi_logits: Tensor,
+    roi_deltas: Tensor,
+    columns: Tensor,
+    target_deltas: Tensor,
+    *,
+    class_loss: Loss = cross_entropy,
+    box_loss: Loss = smooth_l1,
+) -> Tensors:
+    """Each region's `class_loss` and `box_loss`, `[B, R]`. The background has no box loss.
+
+    Args:
+        roi_logits: `[B, R, K]`.
+        roi_deltas: `[B, R, K, 4]`.
+        columns: `[B, R]`, 0 for the background and otherwise the label plus 1.
+        target_deltas: `[B, R, 4]`.
+    """
+    check_shapes(
+        roi_logits=(roi_logits, "B R K"),
+        roi_deltas=(roi_deltas, "B R K 4"),
+        columns=(columns, "B R"),
+        target_deltas=(target_deltas, "B R 4"),
+    )
     truth = ops.one_hot(columns, roi_logits.shape[-1], dtype="float32")
-    class_losses = -ops.sum(ops.log_softmax(roi_logits) * truth, axis=-1)
     deltas = ops.sum(roi_deltas * truth[..., None], axis=2)
-    box_losses = ops.where(columns > 0, smooth_l1(deltas, target_deltas), 0.0)
-    return _averages(weights, class_loss=class_losses, box_loss=box_losses)
+    # A NaN that a loss makes of the background's arbitrary targets would survive a weight of 0.
+    target_deltas = ops.where(columns[..., None] > 0, target_deltas, 0.0)
+    by_class, by_box = class_loss(roi_logits, columns), box_loss(deltas, target_deltas)
+    results = {"class_loss(...)": (by_class, "B R"), "box_loss(...)": (by_box, "B R")}
+    check_shapes(columns=(columns, "B R"), **results)
+    return {"class_loss": by_class, "box_loss": ops.where(columns > 0, by_box, 0.0)}
 
 
-def _averages(weights: Tensor, **losses: Tensor) -> dict[str, Tensor]:
+def roi_losses(
+    roi_logits: Tensor,
+    roi_deltas: Tensor,
+    columns: Tensor,
+    target_deltas: Tensor,
+    weights: Tensor,
+    *,
+    class_loss: Loss = cross_entropy,
+    box_loss: Loss = smooth_l1,
+) -> Tensors:
+    """The averages of `losses_by_roi`, with `weights` `[B, R]`."""
+    each = losses_by_roi(
+        roi_logits, roi_deltas, columns, target_deltas, class_loss=class_loss, box_loss=box_loss
+    )
+    check_shapes(columns=(columns, "B R"), weights=(weights, "B R"))
+    return _averages(weights, **each)
+
+
+def mask_loss(mask_logits: Tensor, target_masks: Tensor, weights: Tensor) -> Tensor:
+    """The mean binary cross-entropy of `[B, R, M, M]` logits and shares; `weights` is `[B, R]`."""
+    check_shapes(
+        mask_logits=(mask_logits, "B R M M"),
+        target_masks=(target_masks, "B R M M"),
+        weights=(weights, "B R"),
+    )
+    by_pixel = ops.softplus(mask_logits) - mask_logits * target_masks
+    return _averages(weights, mask_loss=ops.mean(by_pixel, axis=(2, 3)))["mask_loss"]
+
+
+def _errors(deltas: Tensor, target_deltas: Tensor) -> Tensor:
+    check_shapes(deltas=(deltas, "B R 4"), target_deltas=(target_deltas, "B R 4"))
+    return ops.abs(deltas - target_deltas)
+
+
+def _averages(weights: Tensor, **losses: Tensor) -> Tensors:
     count = ops.maximum(replica_sum(ops.sum(ops.cast(weights > 0, "float32"))), 1.0)
     return {name: ops.sum(values * weights) / count for name, values in losses.items()}

@@ -8,9 +8,11 @@ import numpy as np
 
 from kdet.data.box_formats import from_xyxy
 from kdet.data.feeds import Batch, Feed, holds_samples
+from kdet.data.resize import Size
 from kdet.data.sample import Sample
 from kdet.inference.detections import Detections
 from kdet.inference.inputs import as_samples
+from kdet.inference.pasting import pasted
 from kdet.models.looping import callback_list, feed_for, is_stopped, one_pass, step_count
 from kdet.models.settings import Limits
 
@@ -63,7 +65,7 @@ def detect(
         for row, index in enumerate(batch["indices"].tolist()):
             sample = samples[index]
             image = in_original_pixels(found, row, batch["image_sizes"][row], sample.size)
-            kept = unpad(image, classes, sample.id, sample)[: wanted.max_detections]
+            kept = unpad(image, sample.size, classes, sample.id, sample)[: wanted.max_detections]
             results[index] = kept[kept.scores > wanted.score_threshold]
     return [results[index] for index in sorted(results)]
 
@@ -77,14 +79,15 @@ def in_original_pixels(found: Batch, row: int, resized: Any, size: Any) -> Batch
 
 
 def unpad(
-    image: Batch, classes: Sequence[str], id: str, sample: Sample | None = None
+    image: Batch, size: Size, classes: Sequence[str], id: str, sample: Sample | None = None
 ) -> Detections:
     """One image's padded results as `Detections`."""
     real = slice(int(image["num_detections"]))
     boxes, labels, scores = (image[name][real] for name in ("boxes", "labels", "confidence"))
-    return Detections(
-        id=id, boxes=boxes, labels=labels, scores=scores, classes=classes, image=sample
-    )
+    # A copy, so that the whole batch's padded masks don't outlive the step.
+    masks = pasted(image["masks"][real].copy(), boxes, size) if "masks" in image else None
+    fields: dict[str, Any] = {"boxes": boxes, "labels": labels, "scores": scores, "masks": masks}
+    return Detections(id=id, classes=classes, image=sample, size=size, **fields)
 
 
 def _run(

@@ -1,6 +1,6 @@
 """The ready-made detectors, as plain data."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kdet.weights.sources import TIMM
@@ -40,6 +40,7 @@ PRESETS = {
             "pyramid_channels": 64,
             "anchor_sizes": (24, 56, 112, 224),
             "head_units": (256, 256),
+            "mask_channels": 64,
             "min_size": 288,
             "max_size": 384,
             "train_candidates": 500,
@@ -93,5 +94,17 @@ PRESETS = {
     ),
 }
 
+MASK_PRESETS = {name: preset for name, preset in PRESETS.items() if not preset.is_coco} | {
+    name: replace(PRESETS[name], weights=_TORCHVISION + file)
+    for name, file in (
+        ("resnet50_fpn_coco", "maskrcnn_resnet50_fpn_coco-bf2d0c1e.pth"),
+        ("resnet50_fpn_v2_coco", "maskrcnn_resnet50_fpn_v2_coco-73cbd019.pth"),
+    )
+}
+
 # The COCO presets by the names of their files.
-PUBLISHED = {p.weights.removeprefix(_TORCHVISION): p for p in PRESETS.values() if p.is_coco}
+PUBLISHED = {
+    preset.weights.removeprefix(_TORCHVISION): preset
+    for preset in (*PRESETS.values(), *MASK_PRESETS.values())
+    if preset.is_coco
+}

@@ -39,7 +39,8 @@ def model_config(model: "Detector") -> dict[str, Any]:
     }
     if config["backbone"] == OWN:
         config["backbone"] = keras.saving.serialize_keras_object(model.backbone)
-    return config
+    own = model.objective.own
+    return config | {name: keras.saving.serialize_keras_object(own[name]) for name in own}
 
 
 def model_from_config(cls: type[Model], config: dict[str, Any]) -> Model:
@@ -47,12 +48,12 @@ def model_from_config(cls: type[Model], config: dict[str, Any]) -> Model:
     try:
         config = keras.saving.deserialize_keras_object(dict(config))
     except TypeError as error:
-        unknown = re.search(r"Could not locate (?:class|function) '(\w+)'", str(error))
+        unknown = re.search(r"Could not locate (?:class|function) '(?:\w+>)?(\w+)'", str(error))
         if unknown is None:
             raise
         raise KdetError(
-            f"This model's backbone uses {unknown[1]}, which Keras does not know. Import its "
-            "package first, or mark it with @keras.saving.register_keras_serializable()."
+            f"This model uses {unknown[1]}, which Keras does not know. Import its package first, "
+            "or define it and mark it with @keras.saving.register_keras_serializable()."
         ) from error
     frozen = set(config.pop("frozen"))
     del config["format_version"]

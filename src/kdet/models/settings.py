@@ -11,7 +11,7 @@ from kdet.data.resize import ResizeRule
 from kdet.errors import KdetError
 
 COCO_DETECTIONS = 100
-# The `backbone` setting of a model that was given a backbone rather than a name.
+# The setting of a model that was given a backbone, a sampler or a loss rather than its name.
 OWN = "own"
 
 
@@ -45,6 +45,15 @@ class Architecture:
     head_convs: int = 0
     head_units: tuple[int, ...] = (1024, 1024)
     head_norm: bool = False
+    # Only for MaskRCNN, whose masks have twice this side.
+    mask_roi_size: int = 14
+    mask_convs: int = 4
+    mask_channels: int = 256
+
+    @property
+    def head_epsilon(self) -> float | None:
+        """Of the BatchNorm layers after the backbone, if there are any."""
+        return self.norm_epsilon if self.head_norm else None
 
     @property
     def sizes_by_level(self) -> list[tuple[float, ...]]:
@@ -64,6 +73,9 @@ class Sampling:
     roi_samples: int = 512
     roi_positive_fraction: float = 0.25
     roi_positive_iou: float = 0.5
+    roi_sampler: str = "random"
+    class_loss: str = "cross_entropy"
+    box_loss: str = "smooth_l1"
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,18 @@
 """What each stage is trained on: its samples, and what it should have said about them."""
 
-from typing import NamedTuple
-
 from keras import ops
 
 from kdet.models.selection import ROI_DELTA_WEIGHTS, RPN_DELTA_WEIGHTS, Regions
 from kdet.models.settings import Sampling
 from kdet.ops import boxes as box_ops
-from kdet.ops.indexing import Tensor, gather
-from kdet.ops.matching import Targets, classify, closest_objects
+from kdet.ops import random
+from kdet.ops.indexing import Tensor, Tensors, gather
+from kdet.ops.masks import crop_masks
+from kdet.ops.matching import Targets, classify, closest, closest_objects
 from kdet.ops.sampling import Chosen, balanced_sample
 
-
-class RoISamples(NamedTuple):
-    """The regions that the box head trains on, positives first."""
-
-    regions: Regions
-    columns: Tensor  # [B, R], 0 for the background and otherwise the label plus 1
-    deltas: Tensor  # [B, R, 4]
+# Folded into an image's key, so that regions and anchors get unrelated random numbers.
+ROI_STREAM = 1
 
 
 def sample_anchors(
@@ -43,27 +38,42 @@ def sample_anchors(
     return chosen, box_ops.encode(gt_boxes, boxes, RPN_DELTA_WEIGHTS)
 
 
-def sample_rois(
-    proposals: Regions, targets: Targets, keys: Tensor, sampling: Sampling
-) -> RoISamples:
-    """Choose among the proposals and the true boxes, which give positives from the first step."""
-    candidates = ops.concatenate([proposals.boxes, targets.boxes], axis=1)
+def classify_rois(
+    proposals: Regions, targets: Targets, sampling: Sampling
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The candidates `[B, R, 4]`, and which are positive and negative.
+
+    The true boxes join the proposals, and give positives from the first step.
+    """
+    boxes = ops.concatenate([proposals.boxes, targets.boxes], axis=1)
     valid = ops.concatenate([proposals.valid, targets.is_object], axis=1)
     threshold = sampling.roi_positive_iou
-    positive, negative = classify(
-        candidates, targets, positive_iou=threshold, negative_iou=threshold
-    )
-    chosen = balanced_sample(
-        positive & valid,
-        negative & valid,
-        keys,
-        count=sampling.roi_samples,
-        positive_fraction=sampling.roi_positive_fraction,
-    )
-    boxes = gather(candidates, chosen.indices)
+    positive, negative = classify(boxes, targets, positive_iou=threshold, negative_iou=threshold)
+    return boxes, positive & valid, negative & valid
+
+
+def roi_targets(boxes: Tensor, positive: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
+    """The true columns `[B, R]`, with 0 for the background, and deltas `[B, R, 4]`."""
     gt_boxes, gt_labels = closest_objects(boxes, targets)
-    return RoISamples(
-        Regions(boxes, chosen.valid),
-        ops.where(chosen.positive, gt_labels + 1, 0),
-        box_ops.encode(gt_boxes, boxes, ROI_DELTA_WEIGHTS),
-    )
+    return ops.where(positive, gt_labels + 1, 0), box_ops.encode(gt_boxes, boxes, ROI_DELTA_WEIGHTS)
+
+
+def sample_masks(
+    proposals: Regions, batch: Tensors, sampling: Sampling, size: int
+) -> tuple[Regions, Tensor, Tensor]:
+    """Random positive regions, their columns `[B, R]` and true masks `[B, R, size, size]`.
+
+    They are drawn apart from the box head's, whose sampler may choose few positives.
+    """
+    targets = Targets.of(batch)
+    boxes, positive, _ = classify_rois(proposals, targets, sampling)
+    count = max(1, int(sampling.roi_samples * sampling.roi_positive_fraction))
+    keys, none = random.fold_in(batch["keys"], ROI_STREAM), ops.zeros_like(positive)
+    chosen = balanced_sample(positive, none, keys, count=count, positive_fraction=1.0)
+    boxes = gather(boxes, chosen.indices)
+    rows = closest(boxes, targets)
+    frames = gather(batch["mask_frames"], rows)
+    has_mask = ops.abs(box_ops.area(frames)) > 0
+    regions = Regions(boxes, chosen.valid & has_mask & (batch["weights"][:, None] > 0))
+    masks = crop_masks(gather(batch["masks"], rows), frames, boxes, size)
+    return regions, gather(targets.labels, rows) + 1, masks

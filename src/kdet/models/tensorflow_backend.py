@@ -63,6 +63,8 @@ def minimise(model: keras.Model, compute_logs: Callable[[], Tensors]) -> Tensors
 def _open_spec(name: str, example: tf.Tensor) -> tf.TensorSpec:
     """A signature that fits any batch size, canvas and number of boxes."""
     shape: list[int | None] = [None] * example.shape.rank
-    if name in ("images", "image_sizes", "boxes"):
+    if name in ("images", "image_sizes", "boxes", "mask_frames"):
         shape[-1] = example.shape[-1]
+    if name == "masks":
+        shape[2:] = example.shape[2:]
     return tf.TensorSpec(shape, example.dtype)

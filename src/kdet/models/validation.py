@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kdet.data.dataset import Dataset
+from kdet.data.examples import masks_of
 from kdet.data.feeds import holds_samples
 from kdet.errors import KdetError
 from kdet.evaluation.coco import CocoScores, Truth, score
@@ -75,10 +76,16 @@ class Validation:
         if self._samples is not None:
             sample = self._samples[int(batch["indices"][row])]
             found = in_original_pixels(found, row, batch["image_sizes"][row], sample.size)
-            return sample, unpad(found, classes, sample.id)
+            return sample, unpad(found, sample.size, classes, sample.id)
         real = batch["labels"][row] >= 0
-        truth = Truth(*(batch[name][row][real] for name in ("boxes", "labels", "is_crowd")))
-        return truth, unpad({name: values[row] for name, values in found.items()}, classes, "")
+        size = tuple(batch["image_sizes"][row].tolist())
+        truth = Truth(
+            *(batch[name][row][real] for name in ("boxes", "labels", "is_crowd")),
+            instance_masks=masks_of(batch, row) if "masks" in batch else None,
+            size=size,
+        )
+        image = {name: values[row] for name, values in found.items()}
+        return truth, unpad(image, size, classes, "")
 
 
 def score_dataset(
@@ -107,4 +114,5 @@ def _score(
         )
     elif explain and limit != COCO_DETECTIONS:
         notify(f"The mAP counts up to {limit} detections an image, not COCO's {COCO_DETECTIONS}.")
-    return score(truths, found, model.class_list.labels, max_detections=limit)
+    classes = model.class_list.labels
+    return score(truths, found, classes, max_detections=limit, with_masks=model.has_masks)

@@ -1,12 +1,15 @@
 """`load_weights`: everything is checked before anything is assigned."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from kdet.models import saving
 from kdet.models.class_change import Layers, scratch_class_layers, take_classes
 from kdet.models.classes import COCO, ClassList
 from kdet.models.presets import PUBLISHED
+from kdet.notices import notify
 from kdet.weights import keras_files, torch_layout, torchvision
 from kdet.weights.class_rows import copy_columns
 from kdet.weights.coco import COCO_IDS, UNUSED_IDS
@@ -15,6 +18,9 @@ from kdet.weights.state_dict import read_state_dict
 
 if TYPE_CHECKING:
     from kdet.models.detector import Detector
+
+# As kdet names the layers, and torchvision the tensors.
+_MASK_PART = re.compile(r"(roi_heads\.)?mask_(head|predictor)")
 
 
 def load_weights(model: "Detector", path: Path, *, take_its_classes: bool = False) -> None:
@@ -38,10 +44,34 @@ def load_weights(model: "Detector", path: Path, *, take_its_classes: bool = Fals
         optimizer.load_own_variables(saved.optimizer)
 
 
-def _layers_for(model: "Detector", known: ClassList) -> tuple[Layers, Layers]:
-    """The model's layers with stand-ins for those that depend on the classes, and the stand-ins."""
+def _layers_for(model: "Detector", known: ClassList, has_masks: bool) -> tuple[Layers, Layers]:
+    """The layers that a file fills, with stand-ins for those that depend on the classes.
+
+    The stand-ins are also returned alone.
+    """
     class_layers = scratch_class_layers(model, known)
-    return {**{layer.name: layer for layer in model.layers}, **class_layers}, class_layers
+    layers = {**{layer.name: layer for layer in model.layers}, **class_layers}
+    if has_masks:
+        return layers, class_layers
+    return _without_masks(layers), _without_masks(class_layers)
+
+
+def _without_masks(by_name: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in by_name.items() if not _MASK_PART.match(name)}
+
+
+def _fitting_part(
+    model: "Detector", by_name: Mapping[str, Any], origin: object
+) -> tuple[Mapping[str, Any], bool]:
+    """What the model can use of a file's layers or tensors, and whether a mask head is among it."""
+    boxes_only = _without_masks(by_name)
+    has_masks = len(boxes_only) < len(by_name)
+    if has_masks and not model.has_masks:
+        notify(f"{origin} has a mask head, which is left out. MaskRCNN would use it.")
+        return boxes_only, False
+    if model.has_masks and not has_masks:
+        notify(f"{origin} has no mask head, so the model's own still needs training.")
+    return by_name, has_masks
 
 
 def _load_keras(
@@ -49,10 +79,9 @@ def _load_keras(
 ) -> tuple[ClassList, Layers]:
     saving.check_version(saved.manifest, origin)
     known = ClassList.from_config(saved.manifest)
-    layers, class_layers = _layers_for(model, known)
-    for layer, arrays in keras_files.match(
-        saved.layers, keras_files.weighted_layers(layers), origin
-    ):
+    stored, has_masks = _fitting_part(model, saved.layers, origin)
+    layers, class_layers = _layers_for(model, known, has_masks)
+    for layer, arrays in keras_files.match(stored, keras_files.weighted_layers(layers), origin):
         layer.load_own_variables(arrays)
     return known, class_layers
 
@@ -65,7 +94,8 @@ def _load_torchvision(model: "Detector", path: Path) -> tuple[ClassList, Layers]
     may_be_own = model.num_classes == columns - 1 and path.name not in PUBLISHED
     is_coco = columns == COCO.columns and not may_be_own
     known = COCO if is_coco else ClassList(columns - 1)
-    layers, class_layers = _layers_for(model, known)
+    state, has_masks = _fitting_part(model, state, path)
+    layers, class_layers = _layers_for(model, known, has_masks)
     links = torchvision.detector_links(layers, model.settings.architecture.roi_size)
     torch_layout.assign(torch_layout.convert(state, links, str(path)))
     if is_coco:

@@ -26,6 +26,35 @@ def gather(values: Tensor, indices: Tensor) -> Tensor:
     return ops.take(ops.reshape(values, (batch * count, *rest)), indices + first_row, axis=0)
 
 
+class UsedRows:
+    """Skips the unused ones of `[B, R]` slots where shapes may vary, and keeps all elsewhere."""
+
+    def __init__(self, valid: Tensor) -> None:
+        self._shape, self._places = ops.shape(valid), None
+        if use_tensorflow_kernels():
+            import tensorflow as tf
+
+            # Each image keeps its first slot, since kernels differ on an empty batch.
+            self._places = tf.cast(tf.where(valid | (tf.range(self._shape[1]) < 1)), tf.int32)
+
+    def take(self, values: Tensor) -> Tensor:
+        """`[B, R, ...]` gives `[rows, ...]`."""
+        if self._places is None:
+            return ops.reshape(values, (-1, *values.shape[2:]))
+        import tensorflow as tf
+
+        return tf.gather_nd(values, self._places)
+
+    def spread(self, rows: Tensor) -> Tensor:
+        """`[rows, ...]` gives `[B, R, ...]`, with anything finite in the unused slots."""
+        shape = (*self._shape, *rows.shape[1:])
+        if self._places is not None:
+            import tensorflow as tf
+
+            rows = tf.scatter_nd(self._places, rows, shape)
+        return ops.reshape(rows, shape)
+
+
 def blend_rows(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
     """Weighted sums of rows: `[T, C]`, `[M, J]` and `[M, J]` give `[M, C]`.
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from keras import ops
 
 from kdet.ops import boxes as box_ops
-from kdet.ops.indexing import Tensor, gather
+from kdet.ops.indexing import Tensor, Tensors, gather
 
 # True boxes are compared this many at a time, so memory does not grow with their number.
 _CHUNK = 16
@@ -18,6 +18,10 @@ class Targets(NamedTuple):
     boxes: Tensor  # [B, N, 4]
     labels: Tensor  # [B, N], -1 for padding
     is_crowd: Tensor  # [B, N], 0 or 1
+
+    @classmethod
+    def of(cls, batch: Tensors) -> "Targets":
+        return cls(batch["boxes"], batch["labels"], batch["is_crowd"])
 
     @property
     def is_object(self) -> Tensor:
@@ -70,8 +74,13 @@ def classify(
     return quality >= positive_iou, (quality < negative_iou) & outside_crowds
 
 
-def closest_objects(samples: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
-    """The boxes `[B, S, 4]` and labels `[B, S]` of the objects that `samples` overlap most."""
+def closest(samples: Tensor, targets: Targets) -> Tensor:
+    """The rows `[B, S]` of the objects that `[B, S, 4]` samples overlap most."""
     overlap = ops.where(targets.is_object[:, None, :], box_ops.iou(samples, targets.boxes), -1.0)
-    index = ops.argmax(overlap, axis=2)
-    return gather(targets.boxes, index), gather(targets.labels, index)
+    return ops.argmax(overlap, axis=2)
+
+
+def closest_objects(samples: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
+    """Those objects' boxes `[B, S, 4]` and labels `[B, S]`."""
+    rows = closest(samples, targets)
+    return gather(targets.boxes, rows), gather(targets.labels, rows)

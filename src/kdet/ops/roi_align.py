@@ -8,7 +8,7 @@ from keras import ops
 
 from kdet.ops import boxes as box_ops
 from kdet.ops.feature_table import FeatureTable
-from kdet.ops.indexing import Tensor, blend_rows
+from kdet.ops.indexing import Tensor, UsedRows, blend_rows
 
 _SAMPLES = 2  # along each side of a bin
 _TAPS = 2 * _SAMPLES  # each sample lies between two cells
@@ -23,12 +23,20 @@ def roi_levels(rois: Tensor, strides: Sequence[int]) -> Tensor:
     return ops.clip(ops.cast(level, "int32") - finest, 0, coarsest - finest)
 
 
-def roi_align(table: FeatureTable, rois: Tensor, strides: Sequence[int], size: int) -> Tensor:
-    """Pool `[B, R, 4]` boxes, each from its own level, to `[B × R, size, size, C]`."""
+def roi_align(
+    table: FeatureTable,
+    rois: Tensor,
+    strides: Sequence[int],
+    size: int,
+    used: UsedRows | None = None,
+) -> Tensor:
+    """Pool `[B, R, 4]` boxes, each from its own level, to `[B × R or used, size, size, C]`."""
     levels = roi_levels(rois, strides)
-    first, height, width = (ops.reshape(v, (-1, 1, 1)) for v in table.locate(levels))
     scale = ops.take(ops.convert_to_tensor([1 / s for s in strides], "float32"), levels)
-    rois = ops.reshape(rois * scale[..., None], (-1, 1, 1, 4))
+    by_roi = [rois * scale[..., None], *table.locate(levels)]
+    rois, *places = map(used.take, by_roi) if used else by_roi
+    first, height, width = (ops.reshape(v, (-1, 1, 1)) for v in places)
+    rois = ops.reshape(rois, (-1, 1, 1, 4))
     y, y_weights = _taps(rois[..., 1], rois[..., 3], height, size)
     x, x_weights = _taps(rois[..., 0], rois[..., 2], width, size)
 

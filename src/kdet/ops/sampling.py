@@ -9,7 +9,7 @@ from kdet.ops.indexing import Tensor, at_most, gather
 
 
 class Chosen(NamedTuple):
-    """A fixed number of slots an image: positives first, then negatives, then unused ones."""
+    """A fixed number of slots an image."""
 
     indices: Tensor  # [B, S], into the candidates
     positive: Tensor  # [B, S]
@@ -19,7 +19,10 @@ class Chosen(NamedTuple):
 def balanced_sample(
     positive: Tensor, negative: Tensor, keys: Tensor, *, count: int, positive_fraction: float
 ) -> Chosen:
-    """Draw `count` of `[B, A]` candidates at random, up to `positive_fraction` positive."""
+    """Draw `count` of `[B, A]` candidates at random, up to `positive_fraction` positive.
+
+    Positives come first, then negatives, then unused slots.
+    """
     candidates = ops.shape(positive)[1]
     priority = random.uniform(keys, candidates)
 

@@ -13,6 +13,7 @@ _CLASS_BIAS = "roi_heads.box_predictor.cls_score.bias"
 _OLDER_SPELLINGS = (
     (r"^rpn\.head\.conv\.(weight|bias)$", r"rpn.head.conv.0.0.\1"),
     (r"^(backbone\.fpn\.(?:inner|layer)_blocks\.\d+)\.(weight|bias)$", r"\1.0.\2"),
+    *((rf"\.mask_head\.mask_fcn{n + 1}\.", f".mask_head.{n}.0.") for n in range(4)),
 )
 
 
@@ -56,6 +57,26 @@ def detector_links(layers: Mapping[str, keras.Layer], roi_size: int) -> Iterator
 
     yield from dense_links(layers["box_predictor"].logits, "roi_heads.box_predictor.cls_score")
     yield from dense_links(layers["box_predictor"].deltas, "roi_heads.box_predictor.bbox_pred")
+    if "mask_head" in layers:
+        yield from _mask_links(layers["mask_head"], layers["mask_predictor"])
+
+
+def _mask_links(head: keras.Layer, predictor: keras.Layer) -> Iterator[Link]:
+    yield from _sequence_links(head.convs, "roi_heads.mask_head")
+    channels, columns = predictor.kernel.shape
+    name = "roi_heads.mask_predictor.conv5_mask"
+    shape = (channels, channels, 2, 2)
+    yield Link(
+        f"{name}.weight",
+        head.kernel,
+        shape,
+        lambda w: w.transpose(0, 2, 3, 1).reshape(channels, -1),
+    )
+    yield Link(f"{name}.bias", head.bias, (channels,))
+    name = "roi_heads.mask_predictor.mask_fcn_logits"
+    shape = (columns, channels, 1, 1)
+    yield Link(f"{name}.weight", predictor.kernel, shape, lambda w: w[:, :, 0, 0].T)
+    yield Link(f"{name}.bias", predictor.bias, (columns,))
 
 
 def _sequence_links(convs: list[keras.Layer], prefix: str) -> Iterator[Link]:

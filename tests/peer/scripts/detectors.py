@@ -31,6 +31,8 @@ def make_lively(model, photo):
         predictor.cls_score: 2,
         predictor.bbox_pred: 1,
     }
+    if model.roi_heads.has_mask():
+        spreads[model.roi_heads.mask_predictor.mask_fcn_logits] = 3
 
     def set_statistics(norm, inputs):
         norm.running_mean.copy_(inputs[0].mean((0, 2, 3)))
@@ -60,6 +62,8 @@ def make_lively(model, photo):
 def older_spelling(state):
     def rename(key):
         key = key.replace("rpn.head.conv.0.0.", "rpn.head.conv.")
+        if "roi_heads.mask_head.0.0.bias" in state:  # only the first version is that old
+            key = re.sub(r"(?<=mask_head\.)(\d)\.0", lambda m: f"mask_fcn{int(m[1]) + 1}", key)
         return re.sub(r"(fpn\.\w+_blocks\.\d)\.0\.", r"\1.", key)
 
     return {rename(k): v for k, v in state.items() if "num_batches_tracked" not in k}
@@ -72,20 +76,27 @@ def write_results(model, photos, path):
     np.savez(path, **results)
 
 
+def read_photos(files):
+    pixels = (np.array(Image.open(file).convert("RGB")) for file in files)
+    return [torch.tensor(one).permute(2, 0, 1) / 255 for one in pixels]
+
+
+def lively_model(name, build, photo):
+    torch.manual_seed(0)
+    model = build(weights=None, weights_backbone=None).eval()
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            # What torchvision sets when it loads the published weights.
+            layer.eps = 1e-30 if name == "resnet50_fpn_coco" else 1e-5
+    make_lively(model, photo)
+    return model
+
+
 def main(folder, *files):
     torch.set_grad_enabled(False)
-    folder = Path(folder)
-    photos = [
-        torch.tensor(np.array(Image.open(f).convert("RGB"))).permute(2, 0, 1) / 255 for f in files
-    ]
+    folder, photos = Path(folder), read_photos(files)
     for name, build in BUILDERS.items():
-        torch.manual_seed(0)
-        model = build(weights=None, weights_backbone=None).eval()
-        for layer in model.modules():
-            if isinstance(layer, torch.nn.BatchNorm2d):
-                # What torchvision sets when it loads the published weights.
-                layer.eps = 1e-30 if name == "resnet50_fpn_coco" else 1e-5
-        make_lively(model, photos[0])
+        model = lively_model(name, build, photos[0])
         write_results(model, photos, folder / f"{name}.npz")
         current = model.state_dict()
         for spelling, state in (("current", current), ("older", older_spelling(current))):

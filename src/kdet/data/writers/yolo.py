@@ -28,7 +28,7 @@ def losses(splits: list[Split]) -> list[str]:
         notices.append("YOLO has no ids for images or classes, so the source's are not kept.")
     if unusual := [split.name for split in splits if split.name and not is_split(split.name)]:
         notices.append(
-            f"Readers of data.yaml know only train, val and test. To use {quote(unusual)}, "
+            f"Other readers of data.yaml know only train, val and test. To use {quote(unusual)}, "
             "rename their keys there."
         )
     return notices

@@ -1,0 +1,66 @@
+"""The sampler and the losses of the second stage: built-in ones by name, or a user's own."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+
+from kdet.errors import KdetError
+from kdet.models import losses, samplers
+from kdet.models.settings import OWN, Sampling
+
+BUILT_IN: dict[str, dict[str, Any]] = {
+    "roi_sampler": {"random": samplers.at_random, "ohem": samplers.hardest},
+    "class_loss": {"cross_entropy": losses.cross_entropy},
+    "box_loss": {"smooth_l1": losses.smooth_l1, "l1": losses.l1, "giou": losses.giou},
+}
+
+
+@dataclass(frozen=True)
+class Objective:
+    """`own` holds the user's callables by the names of their settings, which are then `OWN`."""
+
+    own: dict[str, Any]
+    sampler: samplers.Sampler
+    losses: dict[str, losses.Loss]  # as arguments of `roi_losses`
+
+    @classmethod
+    def of(cls, sampling: Sampling, own: dict[str, Any]) -> "Objective":
+        chosen = {name: own.get(name) or _named(name, getattr(sampling, name)) for name in BUILT_IN}
+        sampler = chosen.pop("roi_sampler")
+        return cls(own, samplers.by_priority(sampler) if "roi_sampler" in own else sampler, chosen)
+
+
+def split_own(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """`settings` with names only, and the user's own callables that were among them."""
+    named, own = dict(settings), {}
+    for name, known in BUILT_IN.items():
+        if callable(value := settings.get(name)):
+            named[name] = next((key for key, one in known.items() if one is value), OWN)
+            if named[name] == OWN:
+                own[name] = _registered(name, value)
+    return named, own
+
+
+def _named(setting: str, name: str) -> Any:
+    if name not in BUILT_IN[setting]:
+        raise KdetError(
+            f"There is no {setting} {name!r}. Choose from {', '.join(BUILT_IN[setting])}, "
+            "or give a function."
+        )
+    return BUILT_IN[setting][name]
+
+
+def _registered(setting: str, value: Any) -> Any:
+    """Register `value` as the plain decorator would, so that a saved model can ask for it."""
+    kind = value if inspect.isfunction(value) else type(value)
+    is_storable = value.__name__ != "<lambda>" if kind is value else hasattr(value, "get_config")
+    if not is_storable:
+        raise KdetError(
+            f"This {setting} could not be saved with the model. Give a function made with def, "
+            "or an object that has get_config() and from_config()."
+        )
+    if keras.saving.get_registered_name(kind) == kind.__name__:
+        keras.saving.register_keras_serializable()(kind)
+    return value
