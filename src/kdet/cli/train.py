@@ -14,7 +14,6 @@ from kdet.cli.output import figure, report
 from kdet.cli.resuming import Settings
 from kdet.cli.training import CPU_PRESET, GPU_PRESET
 from kdet.data.read_options import tfds_name
-from kdet.distribute.cluster import read_cluster
 from kdet.errors import KdetError
 from kdet.runs.folder import RunFolder
 
@@ -102,6 +101,8 @@ def train(
     if min_size and max_size and min_size > max_size:
         raise KdetError(f"--min-size {min_size} is above --max-size {max_size}. Swap them.")
     folder = RunFolder(out)
+    from kdet.distribute.cluster import read_cluster
+
     cluster = read_cluster()
     if not cluster.is_chief:
         training.assist(folder, given, resume=resume)

@@ -12,15 +12,6 @@ from kdet.data.split_names import canonical, is_split, split_in
 from kdet.data.tree import Tree
 from kdet.errors import KdetError
 
-__all__ = [
-    "IMAGE_FOLDERS",
-    "ImageFinder",
-    "is_file",
-    "loose",
-    "missing_image",
-    "unlabelled_images",
-]
-
 Ranks = list[list[Path]]  # groups of equally likely folders, the likeliest first
 
 

@@ -56,8 +56,8 @@ def load_dataset(
     Args:
         path: The data set's folder or annotation file, `"tfds:NAME"`, or a pandas DataFrame.
         split: Such as "train" or "val". Needed if the set has several.
-        format: "voc", "coco", "yolo", "darknet", "cvat", "labelme", "csv", "tfrecord" or "tfds".
-            Detected if not given.
+        format: "voc", "coco", "yolo", "darknet", "cvat", "labelme", "masks", "csv", "tfrecord"
+            or "tfds". Detected if not given.
         classes: The class list to use. Labels are matched by name, and boxes of other classes
             are left out. For files that hold only numbers, it gives the numbers their names.
         images: The image folder, if it is not near the annotations.

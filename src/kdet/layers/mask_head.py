@@ -29,7 +29,7 @@ class MaskHead(keras.layers.Layer):
         self.bias = self.add_weight((self.channels,), "zeros", name="bias")
 
     def call(self, x: Tensor, present: Tensor = None, training: bool = False) -> Tensor:
-        """`[R, size, size, C]` gives `[R, size × size × 4, channels]`: each cell's four quarters."""
+        """`[R, size, size, C]` gives `[R, size × size × 4, channels]`: four quarters a cell."""
         cells = x.shape[1] * x.shape[2]
         for conv in self.convs:
             x = conv(x, present=present, training=training)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdet.data.image_finder import IMAGE_FOLDERS, ImageFinder, is_file, loose, missing_image
+from kdet.data.image_finder import ImageFinder, is_file, missing_image
+from kdet.data.image_folders import IMAGE_FOLDERS, loose
 from kdet.data.images import is_image_name
 from kdet.data.issues import Issue
 from kdet.data.limits import check_box_count
