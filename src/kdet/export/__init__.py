@@ -1,0 +1,1 @@
+"""Writing a model for another runtime, checking it there, and running it again."""
