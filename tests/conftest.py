@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.helpers import disc_dataset, rectangle_dataset, tiny_mask_model, tiny_model
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("MPLBACKEND", "Agg")
 
@@ -28,3 +30,29 @@ def peer():
     if not python.exists():
         pytest.skip("The peer environment is missing; make test-peer creates it")
     return lambda script, *arguments: subprocess.run([python, script, *arguments], check=True)
+
+
+@pytest.fixture(scope="session")
+def validation_set():
+    return rectangle_dataset(12, seed=1)
+
+
+@pytest.fixture(scope="session")
+def trained(validation_set):
+    """A model that finds the rectangles. Tests must leave its weights as they are."""
+    return _fitted(tiny_model, rectangle_dataset(64), validation_data=validation_set)
+
+
+@pytest.fixture(scope="session")
+def masker():
+    """A model that finds the discs and their masks, and is shared likewise."""
+    return _fitted(tiny_mask_model, disc_dataset(64))
+
+
+def _fitted(make_model, dataset, **options):
+    import keras
+
+    keras.utils.set_random_seed(0)
+    model = make_model()
+    model.fit(dataset, epochs=10, batch_size=4, verbose=0, **options)
+    return model

@@ -12,14 +12,6 @@ def discs():
     return disc_dataset(12, seed=1)
 
 
-@pytest.fixture(scope="module")
-def masker():
-    keras.utils.set_random_seed(0)
-    model = tiny_mask_model()
-    model.fit(disc_dataset(64), epochs=10, batch_size=4, verbose=0)
-    return model
-
-
 def tensors_of(samples):
     fields = ("boxes", "labels", "masks")
     targets = {name: [getattr(sample, name) for sample in samples] for name in fields}

@@ -1,6 +1,6 @@
 """The prediction loop, behind `predict` and `detect`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -8,11 +8,9 @@ import numpy as np
 
 from kdet.data.box_formats import from_xyxy
 from kdet.data.feeds import Batch, Feed, holds_samples
-from kdet.data.resize import Size
-from kdet.data.sample import Sample
 from kdet.inference.detections import Detections
 from kdet.inference.inputs import as_samples
-from kdet.inference.pasting import pasted
+from kdet.inference.padded import in_original_pixels, unpad
 from kdet.models.looping import callback_list, feed_for, is_stopped, one_pass, step_count
 from kdet.models.settings import Limits
 
@@ -68,26 +66,6 @@ def detect(
             kept = unpad(image, sample.size, classes, sample.id, sample)[: wanted.max_detections]
             results[index] = kept[kept.scores > wanted.score_threshold]
     return [results[index] for index in sorted(results)]
-
-
-def in_original_pixels(found: Batch, row: int, resized: Any, size: Any) -> Batch:
-    """One image's padded results, scaled from its `resized` height and width to its own `size`."""
-    image = {name: values[row] for name, values in found.items()}
-    corner = np.tile(np.asarray(size, "float32")[::-1], 2)
-    scale = corner / np.tile(np.asarray(resized, "float32")[::-1], 2)
-    return image | {"boxes": np.minimum(image["boxes"] * scale, corner)}
-
-
-def unpad(
-    image: Batch, size: Size, classes: Sequence[str], id: str, sample: Sample | None = None
-) -> Detections:
-    """One image's padded results as `Detections`."""
-    real = slice(int(image["num_detections"]))
-    boxes, labels, scores = (image[name][real] for name in ("boxes", "labels", "confidence"))
-    # A copy, so that the whole batch's padded masks don't outlive the step.
-    masks = pasted(image["masks"][real].copy(), boxes, size) if "masks" in image else None
-    fields: dict[str, Any] = {"boxes": boxes, "labels": labels, "scores": scores, "masks": masks}
-    return Detections(id=id, classes=classes, image=sample, size=size, **fields)
 
 
 def _run(

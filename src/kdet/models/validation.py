@@ -11,6 +11,7 @@ from kdet.data.feeds import holds_samples
 from kdet.errors import KdetError
 from kdet.evaluation.coco import CocoScores, Truth, score
 from kdet.inference.detections import Detections
+from kdet.inference.padded import in_original_pixels, unpad
 from kdet.models.looping import (
     Logs,
     RunningMeans,
@@ -21,7 +22,6 @@ from kdet.models.looping import (
     step_count,
     with_keys,
 )
-from kdet.models.prediction import in_original_pixels, unpad
 from kdet.models.settings import COCO_DETECTIONS
 from kdet.notices import notify
 

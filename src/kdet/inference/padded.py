@@ -1,0 +1,32 @@
+"""From a batch's padded results to one image's `Detections`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kdet.data.examples import Batch
+from kdet.data.resize import Size
+from kdet.data.sample import Sample
+from kdet.inference.detections import Detections
+from kdet.inference.pasting import pasted
+
+
+def in_original_pixels(found: Batch, row: int, resized: Any, size: Any) -> Batch:
+    """One image's padded results, scaled from its `resized` height and width to its own `size`."""
+    image = {name: values[row] for name, values in found.items()}
+    corner = np.tile(np.asarray(size, "float32")[::-1], 2)
+    scale = corner / np.tile(np.asarray(resized, "float32")[::-1], 2)
+    return image | {"boxes": np.minimum(image["boxes"] * scale, corner)}
+
+
+def unpad(
+    image: Batch, size: Size, classes: Sequence[str], id: str, sample: Sample | None = None
+) -> Detections:
+    """One image's padded results as `Detections`."""
+    real = slice(int(image["num_detections"]))
+    boxes, labels, scores = (image[name][real] for name in ("boxes", "labels", "confidence"))
+    # A copy, so that the whole batch's padded masks don't outlive the step.
+    masks = pasted(image["masks"][real].copy(), boxes, size) if "masks" in image else None
+    fields: dict[str, Any] = {"boxes": boxes, "labels": labels, "scores": scores, "masks": masks}
+    return Detections(id=id, classes=classes, image=sample, size=size, **fields)
