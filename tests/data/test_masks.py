@@ -26,6 +26,13 @@ def test_polygons_are_filled_as_by_pycocotools():
         assert (stacked([as_mask(parts)], size)[0] == expected).all()
 
 
+def test_lists_of_points_and_of_pixels():
+    expected = np.zeros((1, 6, 8), bool)
+    expected[0, 1:4, 2:6] = True
+    for value in ([[2, 1], [6, 1], [6, 4], [2, 4]], expected[0].astype(int).tolist()):
+        assert (stacked([as_mask(value)], (6, 8)) == expected).all()
+
+
 def test_the_small_bitmap_spans_the_masks_own_box():
     pixels = np.zeros((300, 400), bool)
     pixels[10:234, 20:132] = True

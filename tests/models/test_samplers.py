@@ -98,8 +98,18 @@ def test_a_users_sampler_and_loss_survive_saving(tmp_path):
     )
 
     del keras.saving.get_custom_objects()["Custom>hard_negatives"]
-    with pytest.raises(kdet.KdetError, match=r"uses hard_negatives.*register_keras_serializable"):
-        kdet.load_model(file)
+    unaware = kdet.load_model(file)
+    assert unaware(rectangles(1)[0])["boxes"].shape == (1, 100, 4)
+    assert unaware.get_config()["roi_sampler"]["config"] == "Custom>hard_negatives"
+    with pytest.raises(kdet.KdetError, match=r"with hard_negatives.*register_keras_serializable"):
+        unaware.train_on_batch(*rectangles(2))
+
+
+def closure(factor):
+    def scaled(deltas, target_deltas):
+        return factor * kdet.losses.l1(deltas, target_deltas)
+
+    return scaled
 
 
 @pytest.mark.parametrize(
@@ -107,6 +117,7 @@ def test_a_users_sampler_and_loss_survive_saving(tmp_path):
     [
         ({"roi_sampler": "hard"}, "Choose from random, ohem"),
         ({"box_loss": lambda a, b: a}, "could not be saved"),
+        ({"box_loss": closure(2)}, "could not be saved"),
     ],
 )
 def test_a_bad_choice_is_refused(settings, message):

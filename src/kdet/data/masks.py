@@ -137,8 +137,10 @@ def as_mask(value: Any) -> Mask | None:
             counts = value["counts"]
             counts = counts.decode() if isinstance(counts, bytes) else counts
             return Runs(counts if isinstance(counts, str) else [*map(int, counts)], (height, width))
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple) and not _is_bitmap(value):
             parts = [np.asarray(part, np.float64).reshape(-1, 2) for part in value]
+            if len(parts) >= 3 and all(len(part) == 1 for part in parts):
+                parts = [np.concatenate(parts)]  # one outline, as [[x, y], ...]
             return Polygons(parts) if any(len(part) >= 3 for part in parts) else None
         pixels = np.asarray(value)
         if pixels.ndim == 2 and pixels.dtype.kind in "buif":
@@ -149,6 +151,11 @@ def as_mask(value: Any) -> Mask | None:
         "A mask must be an array [H, W], a list of polygons [x1, y1, x2, y2, ...], or COCO's "
         f'{{"size", "counts"}}, got {str(value)[:60]}.'
     )
+
+
+def _is_bitmap(rows: Sequence[Any]) -> bool:
+    """Whether nested lists hold an array's 0s and 1s, which outline nothing as pixels."""
+    return len(rows) > 1 and all(np.ndim(row) == 1 and set(row) <= {0, 1} for row in rows)
 
 
 def stacked(masks: Sequence[Mask | None], size: Size) -> np.ndarray:

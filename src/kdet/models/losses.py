@@ -47,10 +47,14 @@ def giou(deltas: Tensor, target_deltas: Tensor) -> Tensor:
 
 
 def cross_entropy(roi_logits: Tensor, columns: Tensor) -> Tensor:
-    """Of a softmax: `[B, R, K]` and the true columns `[B, R]` give `[B, R]`."""
+    """Of a softmax: `[B, R, K]` and the true columns `[B, R]` give `[B, R]`.
+
+    A negative column gives 0, and one of K or more NaN.
+    """
     check_shapes(roi_logits=(roi_logits, "B R K"), columns=(columns, "B R"))
     truth = ops.one_hot(columns, roi_logits.shape[-1], dtype="float32")
-    return -ops.sum(ops.log_softmax(roi_logits) * truth, axis=-1)
+    losses = -ops.sum(ops.log_softmax(roi_logits) * truth, axis=-1)
+    return ops.where(columns < roi_logits.shape[-1], losses, np.nan)
 
 
 def rpn_losses(
@@ -127,7 +131,7 @@ def mask_loss(mask_logits: Tensor, target_masks: Tensor, weights: Tensor) -> Ten
         target_masks=(target_masks, "B R M M"),
         weights=(weights, "B R"),
     )
-    by_pixel = ops.softplus(mask_logits) - mask_logits * target_masks
+    by_pixel = ops.softplus(mask_logits) - mask_logits * ops.cast(target_masks, "float32")
     return _averages(weights, mask_loss=ops.mean(by_pixel, axis=(2, 3)))["mask_loss"]
 
 
@@ -137,5 +141,6 @@ def _errors(deltas: Tensor, target_deltas: Tensor) -> Tensor:
 
 
 def _averages(weights: Tensor, **losses: Tensor) -> Tensors:
+    weights = ops.cast(weights, "float32")
     count = ops.maximum(replica_sum(ops.sum(ops.cast(weights > 0, "float32"))), 1.0)
     return {name: ops.sum(values * weights) / count for name, values in losses.items()}

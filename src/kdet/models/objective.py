@@ -32,6 +32,40 @@ class Objective:
         return cls(own, samplers.by_priority(sampler) if "roi_sampler" in own else sampler, chosen)
 
 
+@dataclass(frozen=True)
+class _Missing:
+    """Stands in for a saved callable that Keras does not know, since detection needs none."""
+
+    stored: dict[str, Any]
+
+    def __call__(self, *_: Any) -> Any:
+        is_function = self.stored["class_name"] == "function"
+        name = self.stored["config" if is_function else "class_name"].rpartition(">")[2]
+        raise KdetError(
+            f"This model trains with {name}, which was not defined when it was loaded. Define it, "
+            "mark it with @keras.saving.register_keras_serializable(), and load the model again."
+        )
+
+
+def stored(value: Any) -> Any:
+    """A user's callable as a saved config holds it."""
+    if isinstance(value, _Missing):
+        return value.stored
+    return keras.saving.serialize_keras_object(value)
+
+
+def restored(value: Any) -> Any:
+    """The inverse of `stored`. Names and callables stay as they are."""
+    if not isinstance(value, dict):
+        return value
+    try:
+        return keras.saving.deserialize_keras_object(value)
+    except TypeError as error:
+        if "Could not locate" not in str(error):
+            raise
+        return _Missing(value)
+
+
 def split_own(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """`settings` with names only, and the user's own callables that were among them."""
     named, own = dict(settings), {}
@@ -54,12 +88,14 @@ def _named(setting: str, name: str) -> Any:
 
 def _registered(setting: str, value: Any) -> Any:
     """Register `value` as the plain decorator would, so that a saved model can ask for it."""
+    if isinstance(value, _Missing):
+        return value
     kind = value if inspect.isfunction(value) else type(value)
-    is_storable = value.__name__ != "<lambda>" if kind is value else hasattr(value, "get_config")
-    if not is_storable:
+    is_plain_function = kind is value and value.__name__ != "<lambda>" and not value.__closure__
+    if not (is_plain_function or hasattr(value, "get_config")):
         raise KdetError(
-            f"This {setting} could not be saved with the model. Give a function made with def, "
-            "or an object that has get_config() and from_config()."
+            f"This {setting} could not be saved with the model. Give a plain function, not a "
+            "lambda or a closure, or an object that has get_config() and from_config()."
         )
     if keras.saving.get_registered_name(kind) == kind.__name__:
         keras.saving.register_keras_serializable()(kind)

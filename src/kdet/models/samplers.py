@@ -56,9 +56,7 @@ def hardest(candidates: Candidates, sampling: Sampling) -> Chosen:
     """Online hard example mining (Shrivastava et al., 2016): suppression ranked by loss."""
     one_group = ops.zeros_like(candidates.positive[0], dtype="int32")
     usable = candidates.positive | candidates.negative
-    # A NaN has to be chosen, so that it shows in the loss.
-    losses = ops.where(ops.isnan(candidates.losses), 1e30, candidates.losses)
-    boxes = ops.relu(candidates.boxes)
+    boxes, losses = ops.relu(candidates.boxes), _nan_first(candidates.losses)
     indices, filled = nms(
         boxes, losses, one_group, usable, iou=_OHEM_IOU, count=sampling.roi_samples
     )
@@ -73,10 +71,15 @@ def by_priority(function: Callable[[Candidates], Tensor]) -> Sampler:
         result = {"roi_sampler(...)": (priority, "B R")}
         check_shapes(**{"candidates.positive": (candidates.positive, "B R")}, **result)
         usable = candidates.positive | candidates.negative
-        priority = ops.where(usable, ops.cast(priority, "float32"), -float("inf"))
+        priority = ops.where(usable, _nan_first(ops.cast(priority, "float32")), -float("inf"))
         count = at_most(sampling.roi_samples, ops.shape(priority)[1])
         best, indices = ops.top_k(ops.stop_gradient(priority), count)
         filled = best > -float("inf")
         return Chosen(indices, gather(candidates.positive, indices) & filled, filled)
 
     return sample
+
+
+def _nan_first(ranks: Tensor) -> Tensor:
+    """A NaN has to be chosen, so that it shows in the loss."""
+    return ops.where(ops.isnan(ranks), 1e30, ranks)

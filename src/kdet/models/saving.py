@@ -12,6 +12,7 @@ import keras
 from kdet.errors import KdetError
 from kdet.files import PathLike, atomic_path
 from kdet.keras_internals import walk_layers
+from kdet.models import objective
 from kdet.models.compiling import inner_optimizer
 from kdet.models.settings import OWN
 from kdet.weights.diagnosis import identify
@@ -39,14 +40,17 @@ def model_config(model: "Detector") -> dict[str, Any]:
     }
     if config["backbone"] == OWN:
         config["backbone"] = keras.saving.serialize_keras_object(model.backbone)
-    own = model.objective.own
-    return config | {name: keras.saving.serialize_keras_object(own[name]) for name in own}
+    return config | {name: objective.stored(own) for name, own in model.objective.own.items()}
 
 
 def model_from_config(cls: type[Model], config: dict[str, Any]) -> Model:
     check_version(config, "This model")
+    config = dict(config)
+    rules = {
+        name: objective.restored(config.pop(name)) for name in config.keys() & objective.BUILT_IN
+    }
     try:
-        config = keras.saving.deserialize_keras_object(dict(config))
+        config = keras.saving.deserialize_keras_object(config) | rules
     except TypeError as error:
         unknown = re.search(r"Could not locate (?:class|function) '(?:\w+>)?(\w+)'", str(error))
         if unknown is None:
