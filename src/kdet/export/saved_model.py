@@ -1,0 +1,77 @@
+"""TensorFlow's SavedModel: a folder that `tf.saved_model.load` and TensorFlow Serving read."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kdet.errors import KdetError
+from kdet.export import metadata
+from kdet.export.plan import Arrays, Plan, Run
+
+if TYPE_CHECKING:
+    from kdet.models.detector import Detector
+    from kdet.models.settings import Limits
+
+SIGNATURE = "serving_default"
+_METADATA = "assets.extra/kdet.json"
+
+
+def require(plan: Plan) -> None:
+    if plan.precision != "float32":
+        formats = '"onnx" or "litert"' if plan.precision == "float16" else '"onnx"'
+        raise KdetError(
+            f"A SavedModel is written in float32 only. For {plan.precision}, choose the format "
+            f"{formats}."
+        )
+
+
+def write(
+    model: "Detector", plan: Plan, limits: "Limits", path: Path, calibration: Sequence[Arrays] = ()
+) -> None:
+    from kdet.export.encoded_images import encoded_function
+    from kdet.export.graph import detection_function
+
+    detect = detection_function(model, plan, limits)
+    save(model, {SIGNATURE: detect, "encoded_images": encoded_function(detect, plan)}, path)
+    (path / _METADATA).parent.mkdir()
+    (path / _METADATA).write_text(metadata.to_json(plan), encoding="utf-8")
+
+
+def save(model: "Detector", signatures: dict[str, Any], path: Path) -> None:
+    """Write the functions with the model's weights, and nothing else of the model."""
+    import tensorflow as tf
+
+    root = tf.Module()
+    root.weights = [weight.value for weight in model.weights]
+    try:
+        tf.saved_model.save(root, str(path), signatures)
+    except tf.errors.OpError as error:
+        raise OSError(error.message) from error
+
+
+def read(path: Path) -> tuple[Plan, Run]:
+    try:
+        text = (path / _METADATA).read_text(encoding="utf-8")
+    except (OSError, UnicodeDecodeError) as error:
+        raise KdetError(
+            f"{path} has no readable {_METADATA}, so it is incomplete or kdet did not export it. "
+            "Copy the whole folder, or export the model again."
+        ) from error
+    plan = metadata.from_json(text, str(path))
+
+    import tensorflow as tf
+
+    try:
+        loaded = tf.saved_model.load(str(path))
+    except Exception as error:  # Its type depends on which of the files is damaged.
+        raise KdetError(
+            f"TensorFlow can't load {path} ({type(error).__name__}). It is damaged, or from a "
+            "newer TensorFlow: export the model again."
+        ) from error
+
+    def run(inputs: Arrays) -> Arrays:
+        # A signature does not keep its weights alive, so `loaded` has to be held.
+        found = loaded.signatures[SIGNATURE](**inputs)
+        return {name: values.numpy() for name, values in found.items()}
+
+    return plan, run
