@@ -53,11 +53,24 @@ def assert_same_detections(found, expected, ids):
         assert len(set(partner)) == len(ours) and distance.min(1).max() < 0.1
         np.testing.assert_allclose(ours.scores, scores[partner], atol=1e-3)
         if f"masks{number}" in expected:
-            masks, theirs = ours.masks, expected[f"masks{number}"][partner, 0] > 0.5
-            union = (masks | theirs).sum((1, 2))
-            overlap = (masks & theirs).sum((1, 2))[union > 0] / union[union > 0]
-            print(f"{len(overlap)} masks, IoU at least {overlap.min():.4f}")
-            assert len(overlap) >= 25 and overlap.min() >= 0.99
+            assert_same_masks(ours, boxes[partner], expected[f"masks{number}"][partner, 0] > 0.5)
+
+
+def assert_same_masks(ours, boxes, theirs):
+    # Pasting truncates each grown box to whole pixels. Where rounding puts a corner on the other
+    # side of one, the two masks are a pixel apart, which spoils the IoU of random weights' noise.
+    def corners(boxes):
+        reach = (boxes[:, 2:] - boxes[:, :2]) / 28
+        return np.hstack([boxes[:, :2] - reach, boxes[:, 2:] + reach]).astype(int)
+
+    is_tie = (corners(ours.boxes) != corners(boxes)).any(axis=1)
+    masks = ours.masks
+    overlap = (masks & theirs).sum((1, 2)) / np.maximum((masks | theirs).sum((1, 2)), 1)
+    counted = (masks | theirs).any((1, 2)) & ~is_tie
+    print(
+        f"{counted.sum()} masks, IoU at least {overlap[counted].min():.4f}; ties {overlap[is_tie]}"
+    )
+    assert counted.sum() >= 25 and is_tie.sum() <= 2 and overlap[counted].min() >= 0.99
 
 
 @pytest.mark.parametrize("preset", PARAMETERS)
