@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from kdet.data.dataset import Dataset
     from kdet.data.loading import load_dataset
     from kdet.data.sample import Sample
+    from kdet.export.exported import load_exported
     from kdet.inference.detections import Detections
     from kdet.layers.backbones.keras_backbone import KerasBackbone
     from kdet.models.faster_rcnn import FasterRCNN
@@ -31,6 +32,7 @@ __all__ = [
     "augment",
     "distribute",
     "load_dataset",
+    "load_exported",
     "load_model",
     "losses",
 ]
@@ -44,6 +46,7 @@ _HOMES = {
     "MaskRCNN": "kdet.models.mask_rcnn",
     "Sample": "kdet.data.sample",
     "load_dataset": "kdet.data.loading",
+    "load_exported": "kdet.export.exported",
     "load_model": "kdet.models.loading",
 }
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import kdet
-from kdet.cli import check, convert, demo, evaluate, predict, presets, train
+from kdet.cli import check, convert, demo, evaluate, export, predict, presets, train
 from kdet.cli.output import console
 from kdet.errors import KdetError
 
@@ -19,6 +19,7 @@ for command in (
     train.train,
     evaluate.evaluate,
     predict.predict,
+    export.export,
     convert.convert,
     presets.presets,
 ):

@@ -11,7 +11,7 @@ from kdet.cli.runtime import quiet_tensorflow
 
 
 def evaluate(
-    run_or_file: options.Model,
+    run_or_file: options.ModelOrExport,
     data: options.Data,
     split: Annotated[
         str | None, Option(help="The split to score. Default: test, or else val.")
@@ -35,11 +35,7 @@ def evaluate(
     reading = options.read_options(columns, box_format, label_map, data_dir, download)
     dataset, split = load_for_evaluation(Source(data, data_format, images, reading), split)
     with quiet_tensorflow():
-        from kdet.cli.progress import show_progress
-
-        model = trained.load()
-        with show_progress("Evaluating") as progress:
-            scores = model.score(dataset, batch_size=batch_size, callbacks=[progress])
+        scores = trained.score(dataset, batch_size)
     about = {
         "model": str(trained.source),
         "data": str(data),

@@ -3,6 +3,7 @@
 import json
 import zipfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,10 +11,18 @@ from typing import TYPE_CHECKING
 import kdet
 from kdet.cli.folders import find_model
 from kdet.errors import KdetError
+from kdet.export.formats import format_held
 from kdet.runs.folder import MODEL_FILE
 
 if TYPE_CHECKING:
+    from kdet.data.dataset import Dataset
+    from kdet.data.sample import Sample
+    from kdet.evaluation.scores import CocoScores
+    from kdet.export.exported import ExportedModel
+    from kdet.inference.detections import Detections
     from kdet.models.detector import Detector
+
+LISTED_SCORE = 0.05
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,44 @@ class TrainedModel:
             return kdet.load_model(self.source)
         return model_class(masks=self.masks).from_preset(self.source, weights=self.weights)
 
+    def detect(
+        self, samples: Sequence["Sample"], threshold: float | None, batch_size: int | None
+    ) -> list["Detections"]:
+        from kdet.cli.progress import show_progress
+
+        model, threshold = self.load(), LISTED_SCORE if threshold is None else threshold
+        with show_progress("Detecting") as progress:
+            return model.detect(
+                samples, score_threshold=threshold, batch_size=batch_size, callbacks=[progress]
+            )
+
+    def score(self, dataset: "Dataset", batch_size: int | None) -> "CocoScores":
+        from kdet.cli.progress import show_progress
+
+        model = self.load()
+        with show_progress("Evaluating") as progress:
+            return model.score(dataset, batch_size=batch_size, callbacks=[progress])
+
+
+@dataclass(frozen=True)
+class ExportedFile:
+    """An artifact of `kdet export`, which runs without Keras."""
+
+    source: Path
+
+    def detect(
+        self, samples: Sequence["Sample"], threshold: float | None, batch_size: int | None
+    ) -> list["Detections"]:
+        return self._load(batch_size).detect(samples, score_threshold=threshold, verbose=1)
+
+    def score(self, dataset: "Dataset", batch_size: int | None) -> "CocoScores":
+        return self._load(batch_size).score(dataset, verbose=1)
+
+    def _load(self, batch_size: int | None) -> "ExportedModel":
+        if batch_size is not None:
+            raise KdetError(f"{self.source} has a fixed batch size. Leave out --batch-size.")
+        return kdet.load_exported(self.source)
+
 
 def model_class(*, masks: bool) -> type["Detector"]:
     return kdet.MaskRCNN if masks else kdet.FasterRCNN
@@ -41,10 +88,17 @@ def coco_presets() -> list[str]:
     return [name for name, preset in PRESETS.items() if preset.is_coco]
 
 
-def find_trained(model: Path, weights: Path | None, *, masks: bool = False) -> TrainedModel:
+def find_trained(
+    model: Path, weights: Path | None, *, masks: bool = False
+) -> TrainedModel | ExportedFile:
     """The model to evaluate or predict with. A run folder may be named after its preset."""
     from kdet.models.presets import PRESETS
 
+    if format_held(model.expanduser()):
+        _refuse_weights(weights, model)
+        if masks:
+            raise KdetError(f"{model} has masks if it was exported with them. Leave out --masks.")
+        return ExportedFile(model.expanduser())
     name = str(model)
     if name not in PRESETS or model.is_file() or (model / MODEL_FILE).exists():
         file = find_model(model)

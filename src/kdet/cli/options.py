@@ -14,6 +14,12 @@ Data = Annotated[
 Model = Annotated[
     Path, typer.Argument(metavar="MODEL", help="A run folder, a .keras file or a COCO preset.")
 ]
+ModelOrExport = Annotated[
+    Path,
+    typer.Argument(
+        metavar="MODEL", help="A run folder, a .keras file, an export or a COCO preset."
+    ),
+]
 Weights = Annotated[
     Path | None,
     typer.Option(metavar="PATH", help="A local file or folder in place of the preset's download."),
@@ -54,6 +60,13 @@ BatchSize = Annotated[
     int | None, typer.Option("--batch-size", min=1, help="Images a step. Default: the preset's.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+
+
+def check_score(value: float | None) -> float | None:
+    """The callback of a `--score-threshold`."""
+    if value is not None and not 0 <= value <= 1:
+        raise typer.BadParameter(f"{value} is not a score from 0 to 1.")
+    return value
 
 
 def read_options(

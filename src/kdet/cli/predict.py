@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, Option
 
 from kdet.cli import options
 from kdet.cli.folders import check_writable
-from kdet.cli.model_source import find_trained
+from kdet.cli.model_source import LISTED_SCORE, find_trained
 from kdet.cli.output import counted, report, to_json
 from kdet.cli.pictures import DRAWN_SCORE, write_pictures
 from kdet.cli.runtime import quiet_tensorflow
@@ -19,17 +19,10 @@ if TYPE_CHECKING:
     from kdet.data.sample import Sample
 
 DETECTIONS_FILE = "detections.json"
-LISTED_SCORE = 0.05
-
-
-def _score(value: float | None) -> float | None:
-    if value is not None and not 0 <= value <= 1:
-        raise BadParameter(f"{value} is not a score from 0 to 1.")
-    return value
 
 
 def predict(
-    run_or_file: options.Model,
+    run_or_file: options.ModelOrExport,
     images: Annotated[
         list[Path], Argument(metavar="IMAGES...", help="Image files, or folders of them.")
     ],
@@ -37,7 +30,7 @@ def predict(
     score_threshold: Annotated[
         float | None,
         Option(
-            callback=_score,
+            callback=options.check_score,
             help=f"The lowest score kept. Default: {LISTED_SCORE} listed, {DRAWN_SCORE} drawn.",
         ),
     ] = None,
@@ -54,17 +47,10 @@ def predict(
     check_writable(out)
     samples = [sample for path in images for sample in as_samples(path.expanduser())]
     _check_inputs(samples, out)
-    listed = LISTED_SCORE if score_threshold is None else score_threshold
     drawn = DRAWN_SCORE if score_threshold is None else score_threshold
 
     with quiet_tensorflow():
-        from kdet.cli.progress import show_progress
-
-        model = trained.load()
-        with show_progress("Detecting") as progress:
-            results = model.detect(
-                samples, score_threshold=listed, batch_size=batch_size, callbacks=[progress]
-            )
+        results = trained.detect(samples, score_threshold, batch_size)
     pictures = write_pictures(results, out, score_threshold=drawn)
     records = [
         {"image": str(sample.path), "picture": picture.name, **result.to_dict()}

@@ -12,6 +12,9 @@ from keras import ops
 from kdet.data.box_formats import from_xyxy
 from kdet.errors import KdetError
 from kdet.evaluation.coco import CocoScores
+from kdet.export import exporting
+from kdet.export.planning import Request
+from kdet.export.report import ExportReport
 from kdet.files import PathLike
 from kdet.inference.detections import Detections
 from kdet.keras_internals import higher_is_better
@@ -315,6 +318,48 @@ class Detector(Steps):
         accepted, but other classes need no flag and no other mismatch is ever skipped.
         """
         weight_loading.load_weights(self, Path(filepath).expanduser())
+
+    def export(
+        self,
+        filepath: PathLike,
+        format: str = "tf_saved_model",
+        verbose: Any = None,
+        *,
+        precision: str = "float32",
+        data: Any = None,
+        calibration: Any = None,
+        tolerance: float | None = None,
+        score_threshold: float | None = None,
+        max_detections: int | None = None,
+        image_size: int | tuple[int, int] | None = None,
+        batch_size: int = 1,
+        profile: str | None = None,
+        **unknown: Any,
+    ) -> ExportReport:
+        """Write pixels-to-detections for another runtime, and keep it only if it works there.
+
+        Args:
+            format: `"tf_saved_model"`, `"onnx"` or `"litert"`; `.onnx` and `.tflite` imply it.
+            precision: `"float32"`; `"float16"` for ONNX and LiteRT; `"int8"` for ONNX, with data.
+            data: A `Dataset` to compare the mAP on, before and after.
+            calibration: The images that set int8's ranges. By default 32 of `data`.
+            tolerance: The most that the mAP may fall: 0.005, or 0.01 for int8.
+            image_size: The canvas, as a side or as height and width. Images are resized to fit.
+                By default it holds `data`'s images, or else any image, at the model's own size.
+            profile: `"tensorrt"` keeps ONNX to what TensorRT reads.
+        """
+        request = Request(
+            precision=precision,
+            data=data,
+            calibration=calibration,
+            tolerance=tolerance,
+            score_threshold=score_threshold,
+            max_detections=max_detections,
+            image_size=image_size,
+            batch_size=batch_size,
+            profile=profile,
+        )
+        return exporting.export(self, filepath, format, verbose, request, unknown)
 
     def save_own_variables(self, store: Any) -> None:
         write_manifest(store, saving.manifest(self))

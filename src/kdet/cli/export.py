@@ -1,0 +1,121 @@
+"""`kdet export`."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import BadParameter, Option
+
+from kdet.cli import options
+from kdet.cli.folders import check_writable
+from kdet.cli.model_source import ExportedFile, find_trained
+from kdet.cli.output import report
+from kdet.cli.runtime import quiet_tensorflow
+from kdet.errors import KdetError
+from kdet.export.destination import check_destination
+from kdet.export.formats import SAVED_MODEL, format_to_write
+from kdet.notices import notify
+
+if TYPE_CHECKING:
+    from kdet.cli.splits import Source
+    from kdet.data.dataset import Dataset
+
+
+def export(
+    run_or_file: options.Model,
+    out: Annotated[
+        Path, Option(metavar="FILE", help="A .onnx or .tflite file, or a SavedModel's folder.")
+    ],
+    format: Annotated[
+        str, Option(help="tf_saved_model, onnx or litert. A suffix implies it.")
+    ] = SAVED_MODEL,
+    precision: Annotated[str, Option(help="float32, float16, or int8 with --data.")] = "float32",
+    data: Annotated[
+        Path | None, Option("--data", metavar="DATA", help="To check the mAP and calibrate on.")
+    ] = None,
+    split: Annotated[
+        str | None, Option(help="The split to check on. Default: val, or else test or train.")
+    ] = None,
+    tolerance: Annotated[
+        float | None, Option(help="The most that mAP may fall. Default: 0.005; 0.01 for int8.")
+    ] = None,
+    score_threshold: Annotated[
+        float | None,
+        Option(callback=options.check_score, help="The lowest score kept. Default: the model's."),
+    ] = None,
+    max_detections: Annotated[
+        int | None, Option(min=1, help="The most an image. Default: the model's.")
+    ] = None,
+    image_size: Annotated[
+        str | None, Option(metavar="SIDE|HxW", help="The canvas. Default: one that fits the data.")
+    ] = None,
+    batch_size: Annotated[int, Option(min=1, help="Images a call.")] = 1,
+    profile: Annotated[str | None, Option(help="tensorrt, for ONNX that TensorRT reads.")] = None,
+    data_format: Annotated[
+        str | None, Option(help="The data's format, if it isn't detected.")
+    ] = None,
+    images: options.Images = None,
+    columns: options.Columns = None,
+    box_format: options.BoxFormat = None,
+    label_map: options.LabelMap = None,
+    data_dir: options.DataDir = None,
+    download: options.Download = False,
+    weights: options.Weights = None,
+    masks: options.Masks = False,
+    as_json: options.Json = False,
+) -> None:
+    """Write a model as a SavedModel, ONNX or LiteRT, and check it in that runtime."""
+    from kdet.cli.splits import Source
+
+    out, canvas = out.expanduser(), _parse_size(image_size)
+    trained = find_trained(run_or_file, weights, masks=masks)
+    if isinstance(trained, ExportedFile):
+        raise KdetError(f"{trained.source} is an export itself. Give its run or its .keras file.")
+    check_writable(out.parent)
+    check_destination(out, format_to_write(out, format))
+    reading = options.read_options(columns, box_format, label_map, data_dir, download)
+    checking = calibration = None
+    if data is not None:
+        source = Source(data, data_format, images, reading)
+        checking, calibration = _load(source, split, calibrated=precision == "int8")
+    elif split or data_format or images or reading:
+        raise KdetError("--split and the options for reading data need --data.")
+    with quiet_tensorflow():
+        result = trained.load().export(
+            out,
+            format,
+            precision=precision,
+            data=checking,
+            calibration=calibration,
+            tolerance=tolerance,
+            score_threshold=score_threshold,
+            max_detections=max_detections,
+            image_size=canvas,
+            batch_size=batch_size,
+            profile=profile,
+        )
+    report(str(result), result.to_dict(), as_json=as_json)
+
+
+def _parse_size(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    sides = re.fullmatch(r"([1-9]\d*)(?:[x×,]([1-9]\d*))?", text)
+    if sides is None:
+        raise BadParameter(f"{text} is not a size like 640 or 480x640.", param_hint="--image-size")
+    return int(sides[1]), int(sides[2] or sides[1])
+
+
+def _load(
+    source: "Source", split: str | None, *, calibrated: bool
+) -> tuple["Dataset", "Dataset | None"]:
+    """The images to check on, and those to calibrate on if the set has a split for training."""
+    from kdet.export.planning import CALIBRATION_IMAGES, spread
+
+    if split is None:
+        split = source.choose("val", "test", "train", "trainval", advice="Choose one with --split.")
+        if split is not None:
+            notify(f"Checking on the {split} split. --split chooses another.")
+    training = [name for name in ("train", "trainval") if calibrated and name in source.splits()]
+    calibration = spread(source.load(training[0]), CALIBRATION_IMAGES) if training else None
+    return source.load(split), calibration

@@ -1,0 +1,116 @@
+"""An exported model, run by its own runtime."""
+
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import track
+
+from kdet.data.dataset import Dataset
+from kdet.data.prefetching import prefetched
+from kdet.errors import KdetError
+from kdet.evaluation.coco import CocoScores, score
+from kdet.export.canvas import Batches
+from kdet.export.formats import format_held, module_of
+from kdet.export.plan import Plan, Run
+from kdet.files import PathLike
+from kdet.inference.detections import Detections
+from kdet.inference.inputs import as_samples
+from kdet.inference.padded import in_original_pixels, unpad
+
+
+def load_exported(path: PathLike) -> "ExportedModel":
+    """Open what `export` wrote: a SavedModel folder, an ONNX file or a LiteRT file."""
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise KdetError(f"{path} does not exist. Give the path that export() wrote.")
+    format = format_held(path)
+    if format is None:
+        raise KdetError(
+            f"{path} is not a SavedModel folder, or a readable ONNX or LiteRT file. "
+            "For a .keras file, use kdet.load_model()."
+        )
+    return ExportedModel(*module_of(format).read(path))
+
+
+class ExportedModel:
+    """Detects as the Keras model does, on the export's canvas. Get one from `load_exported`."""
+
+    def __init__(self, plan: Plan, run: Run) -> None:
+        self._plan, self._run = plan, run
+
+    @property
+    def classes(self) -> list[str]:
+        """The class names that labels index; their numbers, if the model had no names."""
+        return list(self._plan.classes)
+
+    def detect(
+        self,
+        images: Any,
+        *,
+        score_threshold: float | None = None,
+        max_detections: int | None = None,
+        verbose: Any = 0,
+    ) -> list[Detections]:
+        """One `Detections` for each image, in that image's own pixels.
+
+        Args:
+            images: One or many paths, arrays or PIL images of any size, a folder, or a `Dataset`.
+            score_threshold: By default the export's, and never lower.
+            max_detections: By default the export's, and never more.
+            verbose: Whether a terminal shows a progress bar.
+        """
+        self._check_limits(score_threshold, max_detections)
+        batches, classes, results = Batches(self._plan, as_samples(images)), self.classes, []
+        loaded = prefetched(batches.__getitem__, range(len(batches)))
+        console = Console(stderr=True, force_jupyter=False)
+        if verbose and console.is_interactive:
+            loaded = iter(track(loaded, "Detecting", len(batches), console=console, transient=True))
+        for step, batch in enumerate(loaded):
+            found = self._run(batch)
+            found = found | {"confidence": found["scores"], "num_detections": found["counts"]}
+            for row, sample in enumerate(batches.samples(step)):
+                image = in_original_pixels(found, row, batch["image_sizes"][row], sample.size)
+                kept = unpad(image, sample.size, classes, sample.id, sample)[:max_detections]
+                results.append(kept[kept.scores > score_threshold] if score_threshold else kept)
+        return results
+
+    def score(self, dataset: Dataset, *, verbose: Any = 0) -> CocoScores:
+        """The twelve COCO figures and AP per class on a `Dataset`."""
+        if not isinstance(dataset, Dataset):
+            raise KdetError(
+                f"score() takes a kdet Dataset, got {type(dataset).__name__}. "
+                "Make one with load_dataset() or Dataset.from_samples()."
+            )
+        plan, dataset = self._plan, self._relabelled(dataset)
+        found = self.detect(dataset, verbose=verbose)
+        limit = plan.max_detections
+        return score(dataset, found, plan.classes, max_detections=limit, with_masks=plan.has_masks)
+
+    def __repr__(self) -> str:
+        plan = self._plan
+        return (
+            f"<ExportedModel: {plan.format}, {plan.precision}, {len(plan.classes)} classes, "
+            f"input {[plan.batch_size, *plan.canvas, 3]}>"
+        )
+
+    def _relabelled(self, dataset: Dataset) -> Dataset:
+        """Classes are matched by name, or by position where the model had no names."""
+        numbers = [str(label) for label in range(len(dataset.classes))]
+        by_position = self.classes == numbers and set(dataset.classes) != set(numbers)
+        return dataset if by_position else dataset.with_classes(self.classes)
+
+    def _check_limits(self, threshold: Any, most: Any) -> None:
+        plan = self._plan
+        for name, value, kind, low, high in (
+            ("score_threshold", threshold, Real, plan.score_threshold, 1),
+            ("max_detections", most, Integral, 1, plan.max_detections),
+        ):
+            is_number = isinstance(value, kind) and not isinstance(value, bool)
+            if value is not None and not (is_number and low <= value <= high):
+                raise KdetError(
+                    f"{name} must be a {'whole ' if kind is Integral else ''}number from {low:g} "
+                    f"to {high:g} for this export, got {value!r}. Its limits are part of its "
+                    "graph; export again to loosen them."
+                )
