@@ -9,6 +9,7 @@ from typing import Any
 from keras import ops
 
 from kdet.ops.kernels import use_tensorflow_kernels
+from kdet.ops.substitutes import replaceable
 
 Tensor = Any
 Tensors = dict[str, Tensor]
@@ -55,6 +56,7 @@ class UsedRows:
         return ops.reshape(rows, shape)
 
 
+@replaceable
 def blend_rows(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
     """Weighted sums of rows: `[T, C]`, `[M, J]` and `[M, J]` give `[M, C]`.
 

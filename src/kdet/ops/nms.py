@@ -5,8 +5,9 @@ from keras import ops
 from kdet.ops import boxes as box_ops
 from kdet.ops.indexing import Tensor, gather
 from kdet.ops.kernels import use_tensorflow_kernels
+from kdet.ops.substitutes import replaceable
 
-_EXCLUDED = -1e30
+EXCLUDED = -1e30
 _BLOCK = 256
 
 
@@ -24,11 +25,17 @@ def nms(
     Returns:
         Indices `[B, count]`, best first, and which of those slots are filled, `[B, count]`.
     """
-    scores = ops.stop_gradient(ops.where(valid, scores, _EXCLUDED))
+    scores = ops.stop_gradient(ops.where(valid, scores, EXCLUDED))
     boxes = _move_groups_apart(ops.stop_gradient(ops.where(valid[..., None], boxes, 0.0)), groups)
-    suppress = _tensorflow_nms if use_tensorflow_kernels() else _blockwise_nms
     indices, filled = suppress(boxes, scores, iou, count)
     return ops.where(filled, indices, 0), filled
+
+
+@replaceable
+def suppress(boxes: Tensor, scores: Tensor, iou: float, count: int) -> tuple[Tensor, Tensor]:
+    """`nms` for one group, in which invalid boxes score `EXCLUDED`. Unfilled slots are garbage."""
+    kernel = _tensorflow_nms if use_tensorflow_kernels() else _blockwise_nms
+    return kernel(boxes, scores, iou, count)
 
 
 def _move_groups_apart(boxes: Tensor, groups: Tensor) -> Tensor:
@@ -47,7 +54,7 @@ def _tensorflow_nms(boxes: Tensor, scores: Tensor, iou: float, count: int) -> tu
             scores=image[1],
             max_output_size=count,
             iou_threshold=iou,
-            score_threshold=_EXCLUDED,
+            score_threshold=EXCLUDED,
             pad_to_max_output_size=True,
         )
         return tf.ensure_shape(indices, [count]), tf.range(count) < found
@@ -60,7 +67,7 @@ def _blockwise_nms(boxes: Tensor, scores: Tensor, iou: float, count: int) -> tup
     batch, total = ops.shape(scores)
     scores, order = ops.top_k(scores, total)
     boxes = gather(boxes, order)
-    available = ops.sum(ops.cast(scores > _EXCLUDED, "int32"), axis=1, keepdims=True)
+    available = ops.sum(ops.cast(scores > EXCLUDED, "int32"), axis=1, keepdims=True)
 
     # `kept` holds places in the ranking, in rising order; `total` marks a free slot.
     def unfinished(start: Tensor, kept: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from keras import ops
 from kdet.ops import boxes as box_ops
 from kdet.ops.feature_table import FeatureTable
 from kdet.ops.indexing import Tensor, UsedRows, blend_rows
+from kdet.ops.substitutes import replaceable
 
 _SAMPLES = 2  # along each side of a bin
 _TAPS = 2 * _SAMPLES  # each sample lies between two cells
@@ -23,6 +24,7 @@ def roi_levels(rois: Tensor, strides: Sequence[int]) -> Tensor:
     return ops.clip(ops.cast(level, "int32") - finest, 0, coarsest - finest)
 
 
+@replaceable
 def roi_align(
     table: FeatureTable,
     rois: Tensor,
