@@ -1,0 +1,71 @@
+"""ONNX with standard operators only, run by onnxruntime."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kdet.errors import KdetError
+from kdet.export import metadata
+from kdet.export.plan import Arrays, Plan, Run
+
+if TYPE_CHECKING:
+    from kdet.models.detector import Detector
+    from kdet.models.settings import Limits
+
+_METADATA_KEY = "kdet"
+
+
+def require(plan: Plan) -> None:
+    """Refuse at once if a package is missing."""
+    _require_packages("Exporting to ONNX", "onnx", "onnxruntime", "tf2onnx")
+
+
+def write(
+    model: "Detector", plan: Plan, limits: "Limits", path: Path, calibration: Sequence[Arrays] = ()
+) -> None:
+    """Write one file, with the plan in its `metadata_props`."""
+    import onnx
+
+    from kdet.export.onnx import conversion, precision, tensorrt
+
+    for_tensorrt = plan.profile == "tensorrt"
+    if for_tensorrt:
+        tensorrt.check_limits(limits)
+    proto = conversion.convert(model, plan, limits)
+    if for_tensorrt:
+        proto = tensorrt.adapt(proto)
+    if plan.precision == "float16":
+        proto = precision.to_float16(proto)
+    elif plan.precision == "int8":
+        proto = precision.to_int8(proto, calibration, tensorrt=for_tensorrt)
+    # onnxruntime lists all its own domains, used or not, and other runtimes may refuse them.
+    del proto.opset_import[:]
+    proto.opset_import.add(domain="", version=conversion.OPSET)
+    onnx.helper.set_model_props(proto, {_METADATA_KEY: metadata.to_json(plan)})
+    path.write_bytes(proto.SerializeToString())
+
+
+def read(path: Path) -> tuple[Plan, Run]:
+    """Open the file in onnxruntime, on the CPU."""
+    _require_packages(f"Running {path}", "onnxruntime")
+    from kdet.export.onnx.sessions import open_session
+
+    try:
+        session = open_session(str(path))
+    except Exception as error:  # onnxruntime's errors share no narrower base
+        raise KdetError(f"onnxruntime cannot open {path}; export it again. {error}") from error
+    text = session.get_modelmeta().custom_metadata_map.get(_METADATA_KEY)
+    if text is None:
+        raise KdetError(f"{path} has no kdet metadata. Only files from `kdet export` can be run.")
+    names = [output.name for output in session.get_outputs()]
+
+    def run(inputs: Arrays) -> Arrays:
+        return dict(zip(names, session.run(names, inputs), strict=True))
+
+    return metadata.from_json(text, path), run
+
+
+def _require_packages(purpose: str, *packages: str) -> None:
+    if missing := [package for package in packages if find_spec(package) is None]:
+        raise KdetError(f'{purpose} needs {", ".join(missing)}: pip install "kdet[onnx]"')

@@ -1,0 +1,123 @@
+"""From a model to a float32 ONNX graph with its constants folded."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import tensorflow as tf
+from tf2onnx import tf_loader, tfonnx
+
+from kdet.errors import KdetError
+from kdet.export.graph import detection_function
+from kdet.export.onnx.editing import pad_within_pooling
+from kdet.export.onnx.kernels import MARKER, onnx_kernels
+from kdet.export.onnx.sessions import open_session
+from kdet.export.plan import Plan
+
+if TYPE_CHECKING:
+    from kdet.models.detector import Detector
+    from kdet.models.settings import Limits
+
+OPSET = 17  # the newest that TensorRT 8.5 reads
+
+
+def convert(model: "Detector", plan: Plan, limits: "Limits") -> onnx.ModelProto:
+    """The whole detector, with the inputs and outputs that `Run` names."""
+    with onnx_kernels(static=plan.profile == "tensorrt"):
+        function = detection_function(model, plan, limits).get_concrete_function()
+    proto = _folded(_translated(function))
+    pad_within_pooling(proto.graph)
+    return proto
+
+
+def _translated(function: Any) -> onnx.ModelProto:
+    """tf2onnx's steps one by one: its `from_function` only logs errors.
+
+    Its optimizers are left out. They copy the weights at each pass, and `_folded` does their work.
+    """
+    inputs = {t.name: t.op.name for t in function.inputs if t.dtype != tf.resource}
+    names = sorted(function.structured_outputs)
+    outputs = {tensor.name: name for tensor, name in zip(function.outputs, names, strict=True)}
+    markers = [op.outputs[0] for op in function.graph.get_operations() if op.type == MARKER]
+    with tf.device("/cpu:0"):
+        frozen = tf_loader.from_function(function, list(inputs), list(outputs))
+    with tf.Graph().as_default() as source:
+        tf.import_graph_def(frozen, name="")
+        graph = tfonnx.process_tf_graph(
+            source,
+            opset=OPSET,
+            custom_rewriter=[_place_onnx_nodes, _resize_in_one_step],
+            shape_override={marker.name: marker.shape.as_list() for marker in markers},
+            input_names=list(inputs),
+            output_names=list(outputs),
+            tensors_to_rename=inputs | outputs,
+        )
+    graph.delete_unused_nodes(graph.outputs)
+    if unknown := sorted({node.type for node in graph.get_nodes() if not _is_standard(node)}):
+        raise KdetError(
+            f"ONNX has no operator for {', '.join(unknown)}, which this model uses. "
+            'Choose another backbone, or format="tf_saved_model".'
+        )
+    return graph.make_model("", graph_name="kdet")
+
+
+def _is_standard(node: Any) -> bool:
+    return node.is_const() or node.is_graph_input() or onnx.defs.has(node.type)
+
+
+def _place_onnx_nodes(graph: Any, nodes: list[Any]) -> list[Any]:
+    for node in [node for node in nodes if node.type == MARKER]:
+        operator, attributes = json.loads(node.get_attr_value("token"))
+        _replace(graph, node, operator, node.input, attributes, skip_conversion=True)
+    return graph.get_nodes()
+
+
+def _resize_in_one_step(graph: Any, nodes: list[Any]) -> list[Any]:
+    """The pyramid enlarges a map by copies that only work channels last; a resize works in both."""
+    for node in [node for node in nodes if node.type == "Reshape"]:
+        rows, down = _undo_copies(node.inputs[0])
+        if rows.type != "Reshape":
+            continue
+        small, across = _undo_copies(rows.inputs[0])
+        before, after = graph.get_shape(small.output[0]), graph.get_shape(node.output[0])
+        if len(before or ()) != 4 or down != across:
+            continue
+        batch, height, width, channels = before
+        is_in_rows = graph.get_shape(rows.output[0]) == [batch, height, width * across * channels]
+        if is_in_rows and after == [batch, height * down, width * across, channels]:
+            size = graph.make_const(f"{node.name}/size", np.array(after[1:3], "int32"))
+            inputs = [small.output[0], size.output[0]]
+            _replace(graph, node, "ResizeNearestNeighbor", inputs, {}, skip_conversion=False)
+    return graph.get_nodes()
+
+
+def _undo_copies(node: Any) -> tuple[Any, int]:
+    """What `node` repeats along the last axis, and how many times."""
+    repeats_one = node.type == "ConcatV2" and len(set(node.input[:-1])) == 1
+    if repeats_one and node.inputs[-1].get_tensor_value() == -1:
+        return node.inputs[0], len(node.input) - 1
+    return node, 1
+
+
+def _replace(
+    graph: Any, node: Any, operator: str, inputs: list[str], attributes: Any, **options: Any
+) -> None:
+    kinds = {"shapes": node.output_shapes, "dtypes": node.output_dtypes}
+    new = graph.make_node(operator, list(inputs), attributes, **kinds, **options)
+    graph.replace_all_inputs(node.output[0], new.output[0])
+
+
+def _folded(model: onnx.ModelProto) -> onnx.ModelProto:
+    """After onnxruntime's basic optimizations, which keep to standard operators."""
+    with tempfile.TemporaryDirectory() as folder:
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = str(Path(folder) / "folded.onnx")
+        open_session(model.SerializeToString(), options)
+        model = onnx.load(options.optimized_model_filepath)
+    del model.graph.value_info[:]
+    return onnx.shape_inference.infer_shapes(model, data_prop=True)

@@ -1,0 +1,31 @@
+"""What TensorRT asks of a graph beyond static shapes, by the operator table of its version 8.5."""
+
+from typing import TYPE_CHECKING
+
+import onnx
+from onnx import TensorProto
+
+from kdet.errors import KdetError
+from kdet.export.onnx.editing import compute_in
+
+if TYPE_CHECKING:
+    from kdet.models.settings import Limits
+
+_LARGEST_TOP_K = 3840
+
+
+def check_limits(limits: "Limits") -> None:
+    """Refuse a top-k that TensorRT cannot build."""
+    if limits.candidates > _LARGEST_TOP_K:
+        raise KdetError(
+            f"TensorRT ranks at most {_LARGEST_TOP_K} anchors a level, and this export has "
+            f"candidates={limits.candidates}. Lower candidates, or max_detections, which raises it."
+        )
+
+
+def adapt(model: onnx.ModelProto) -> onnx.ModelProto:
+    """TensorRT reduces only floats. The integers here are counts and levels, so they stay exact."""
+    compute_in(
+        model.graph, TensorProto.FLOAT, TensorProto.INT32, lambda n: n.op_type.startswith("Reduce")
+    )
+    return onnx.shape_inference.infer_shapes(model)
