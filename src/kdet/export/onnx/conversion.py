@@ -10,6 +10,7 @@ import onnx
 import onnxruntime
 import tensorflow as tf
 from tf2onnx import tf_loader, tfonnx
+from tf2onnx.rewriter import rewrite_biasadd_with_conv2d
 
 from kdet.errors import KdetError
 from kdet.export.graph import detection_function
@@ -50,7 +51,7 @@ def _translated(function: Any) -> onnx.ModelProto:
         graph = tfonnx.process_tf_graph(
             source,
             opset=OPSET,
-            custom_rewriter=[_place_onnx_nodes, _resize_in_one_step],
+            custom_rewriter=[_place_onnx_nodes, _resize_in_one_step, _add_biases_within],
             shape_override={marker.name: marker.shape.as_list() for marker in markers},
             input_names=list(inputs),
             output_names=list(outputs),
@@ -73,6 +74,18 @@ def _place_onnx_nodes(graph: Any, nodes: list[Any]) -> list[Any]:
     for node in [node for node in nodes if node.type == MARKER]:
         operator, attributes = json.loads(node.get_attr_value("token"))
         _replace(graph, node, operator, node.input, attributes, skip_conversion=True)
+    return graph.get_nodes()
+
+
+def _add_biases_within(graph: Any, nodes: list[Any]) -> list[Any]:
+    """Make each convolution's bias its own input, which tf2onnx does only for a `BiasAdd`."""
+    for node in [node for node in nodes if node.type in ("Add", "AddV2")]:
+        conv, bias = node.inputs
+        if conv.type == "Conv2D" and len(conv.input) == 2 and bias.is_const():
+            is_per_channel = graph.get_shape(node.input[1]) == graph.get_shape(node.input[0])[-1:]
+            if is_per_channel and len(graph.find_output_consumers(node.input[0])) == 1:
+                node.type = "BiasAdd"
+    rewrite_biasadd_with_conv2d(graph, nodes)
     return graph.get_nodes()
 
 

@@ -26,8 +26,8 @@ Pools = Sequence[Callable[[Tensor, Tensor], Tensor]]
 @contextmanager
 def onnx_kernels(*, static: bool) -> Iterator[None]:
     """Around the trace of a function that is to be converted."""
-    kernels = {suppress: _suppress, roi_align: partial(_roi_align, static=static)}
-    with portable_kernels(), substituted(kernels):
+    pooling = partial(_roi_align, static=static)
+    with portable_kernels(), substituted({suppress: _suppress, roi_align: pooling}):
         yield
 
 
