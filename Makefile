@@ -79,6 +79,7 @@ test-slow: $(INSTALLED)
 bench: $(INSTALLED) $(PEER)/.installed
 	$(BIN)/python -m benchmarks.annotations
 	$(BIN)/python -m benchmarks.pipeline
+	$(BIN)/python -m benchmarks.exports --standard
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 logger = logging.getLogger("kdet")
 
@@ -19,6 +21,17 @@ class _StandardError(logging.Handler):
 
 logger.addHandler(_StandardError())
 logger.setLevel(logging.INFO)
+
+
+@contextmanager
+def root_logger_unchanged() -> Iterator[None]:
+    """Around a library whose first message would call `logging.basicConfig()` for the user."""
+    placeholder = logging.NullHandler()
+    logging.root.addHandler(placeholder)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(placeholder)
 
 
 def notify(message: str) -> None:

@@ -107,21 +107,38 @@ def test_onnx_runs_without_keras_and_tensorflow(report):
 )
 def test_a_faulty_export_leaves_the_older_one(mask_model, corrupt, tmp_path, fault, message):
     corrupt(fault)
-    older = tmp_path / "model" / "saved_model.pb"
-    older.parent.mkdir()
-    older.write_text("older")
+    older = older_export(tmp_path / "model")
+    before = sorted(tmp_path.rglob("*"))
     with pytest.raises(kdet.KdetError, match=f"failed its check.*{message}"):
         mask_model.export(older.parent, score_threshold=0)
-    assert sorted(tmp_path.rglob("*")) == [older.parent, older] and older.read_text() == "older"
+    assert sorted(tmp_path.rglob("*")) == before and older.read_text() == "older"
 
 
 def test_a_good_export_replaces_the_older_one_whole(mask_model, corrupt, tmp_path):
     corrupt(dict)
-    (tmp_path / "model" / "variables").mkdir(parents=True)
-    (tmp_path / "model" / "saved_model.pb").write_text("older")
+    older_export(tmp_path / "model")
     figures = mask_model.export(tmp_path / "model", score_threshold=0).to_dict()
     assert [path.name for path in sorted(tmp_path.rglob("*"))] == ["model", "saved_model.pb"]
     assert (figures["canvas"], figures["bytes"], figures["mAP"]) == ([96, 96], len("new"), None)
+
+
+def older_export(folder):
+    for name in ("assets.extra/kdet.json", "variables/variables.index", "saved_model.pb"):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("older")
+    return folder / "saved_model.pb"
+
+
+def test_only_kdets_own_files_are_replaced(mask_model, tmp_path, monkeypatch):
+    older_export(tmp_path / "served")
+    (tmp_path / "served/assets.extra/warmup").touch()
+    older_export(tmp_path / "foreign")
+    (tmp_path / "foreign/assets.extra/kdet.json").unlink()
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    for path, message in (("../served", "warmup"), ("../foreign", "other files"), (".", "in use")):
+        with pytest.raises(kdet.KdetError, match=message):
+            mask_model.export(path)
 
 
 def test_a_fault_below_the_threshold_is_found_by_a_twin(mask_model, corrupt, tmp_path):

@@ -1,5 +1,6 @@
 """Where an export goes: only once it has passed, and only over an older export."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -7,18 +8,11 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from kdet.errors import KdetError
-from kdet.export.formats import SAVED_MODEL, format_held
+from kdet.export.formats import SAVED_MODEL
+from kdet.export.saved_model import METADATA
 from kdet.files import atomic_path
 
-_SAVED_MODEL_PARTS = {
-    "assets",
-    "assets.extra",
-    "debug",
-    "fingerprint.pb",
-    "keras_metadata.pb",
-    "saved_model.pb",
-    "variables",
-}
+_SAVED_MODEL_FILES = ("saved_model.pb", "fingerprint.pb", "variables/variables.*", METADATA)
 
 
 def check_destination(path: Path, format: str) -> None:
@@ -28,17 +22,27 @@ def check_destination(path: Path, format: str) -> None:
             if path.is_dir():
                 raise KdetError(f"{path} is a folder, but {format} is one file. Name the file.")
         elif path.is_dir():
-            own = _SAVED_MODEL_PARTS if format_held(path) else set()
-            if others := sorted({entry.name for entry in path.iterdir()} - own):
-                raise KdetError(
-                    f"A SavedModel replaces its whole folder, and {path} holds other files, "
-                    f"such as {others[0]}. Name a new folder."
-                )
+            _check_folder(path)
         elif path.exists():
             raise KdetError(
                 f"{path} is a file, but a SavedModel is a folder. "
                 "Name a folder, or choose the format onnx or litert."
             )
+
+
+def _check_folder(path: Path) -> None:
+    own = _SAVED_MODEL_FILES if (path / METADATA).is_file() else ()
+    files = (file for file in path.rglob("*") if not file.is_dir())
+    if other := next((file for file in files if not any(map(file.match, own))), None):
+        raise KdetError(
+            f"A SavedModel replaces its whole folder, and {path} holds other files, "
+            f"such as {other.relative_to(path)}. Name a new folder."
+        )
+    if Path.cwd().is_relative_to(path.resolve()) or os.path.ismount(path):
+        raise KdetError(
+            f"A SavedModel replaces its whole folder, and {path} is in use. "
+            f"Name a new one inside it, such as {path / 'model'}."
+        )
 
 
 def staged(path: Path, format: str) -> AbstractContextManager[Path]:

@@ -14,7 +14,7 @@ from kdet.export.formats import format_to_write, module_of
 from kdet.export.planning import Job, Request, make_job
 from kdet.export.report import ExportReport
 from kdet.files import PathLike
-from kdet.notices import notify
+from kdet.notices import notify, root_logger_unchanged
 
 if TYPE_CHECKING:
     from kdet.export.trial import Trial
@@ -47,7 +47,7 @@ def export(
     from kdet.export.trial import CheckError, full_float32
 
     try:
-        with staged(path, format) as draft, full_float32():
+        with staged(path, format) as draft, full_float32(), root_logger_unchanged():
             return _write_and_check(model, job, draft, path)
     except CheckError as error:
         raise KdetError(
@@ -81,6 +81,10 @@ def _write_and_check(model: "Detector", job: Job, draft: Path, path: Path) -> Ex
         plan = replace(job.plan, score_threshold=0.0)
         twin = replace(job, plan=plan, limits=replace(job.limits, score_threshold=0.0))
         agreement = _written(model, twin, draft.with_name(f"twin-{draft.name}")).pair_detections()
+    if not agreement.compared and job.calibration is None:
+        notify(
+            "The model finds nothing at any score, so the check shows only that the export runs."
+        )
     images = None if job.data is None else len(job.data)
     counts = agreement.paired, agreement.compared
     return ExportReport(path, job.plan, size_of(draft), images, *counts, figures)

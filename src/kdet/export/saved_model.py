@@ -4,16 +4,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kdet.data.scenes import make_scenes
 from kdet.errors import KdetError
 from kdet.export import metadata
+from kdet.export.canvas import batch_of
 from kdet.export.plan import Arrays, Plan, Run
+from kdet.notices import root_logger_unchanged
 
 if TYPE_CHECKING:
     from kdet.models.detector import Detector
     from kdet.models.settings import Limits
 
 SIGNATURE = "serving_default"
-_METADATA = "assets.extra/kdet.json"
+METADATA = "assets.extra/kdet.json"
+_RESIZING_MARGIN = 0.1
 
 
 def require(plan: Plan) -> None:
@@ -33,8 +37,25 @@ def write(
 
     detect = detection_function(model, plan, limits)
     save(model, {SIGNATURE: detect, "encoded_images": encoded_function(detect, plan)}, path)
-    (path / _METADATA).parent.mkdir()
-    (path / _METADATA).write_text(metadata.to_json(plan), encoding="utf-8")
+    (path / METADATA).parent.mkdir()
+    (path / METADATA).write_text(metadata.to_json(plan), encoding="utf-8")
+    _try_encoded_images(path, plan)
+
+
+def _try_encoded_images(path: Path, plan: Plan) -> None:
+    """The shared check knows only the first signature, so the second is held to that one."""
+    import tensorflow as tf
+
+    loaded, image = tf.saved_model.load(str(path)), make_scenes(1)[0].image
+    expected = loaded.signatures[SIGNATURE](**batch_of(plan, [image]))["scores"]
+    files = tf.io.encode_png(image)[None]
+    found = loaded.signatures["encoded_images"](encoded_images=files)["scores"]
+    best = [max(float(scores[0, 0]), plan.score_threshold) for scores in (expected, found)]
+    if not abs(best[0] - best[1]) <= _RESIZING_MARGIN:
+        raise KdetError(
+            f"The export's two signatures give best scores of {best[0]:.3f} and {best[1]:.3f} on "
+            "one image, so it was not kept. Choose another format, or another TensorFlow."
+        )
 
 
 def save(model: "Detector", signatures: dict[str, Any], path: Path) -> None:
@@ -51,10 +72,10 @@ def save(model: "Detector", signatures: dict[str, Any], path: Path) -> None:
 
 def read(path: Path) -> tuple[Plan, Run]:
     try:
-        text = (path / _METADATA).read_text(encoding="utf-8")
+        text = (path / METADATA).read_text(encoding="utf-8")
     except (OSError, UnicodeDecodeError) as error:
         raise KdetError(
-            f"{path} has no readable {_METADATA}, so it is incomplete or kdet did not export it. "
+            f"{path} has no readable {METADATA}, so it is incomplete or kdet did not export it. "
             "Copy the whole folder, or export the model again."
         ) from error
     plan = metadata.from_json(text, str(path))
@@ -62,7 +83,8 @@ def read(path: Path) -> tuple[Plan, Run]:
     import tensorflow as tf
 
     try:
-        loaded = tf.saved_model.load(str(path))
+        with root_logger_unchanged():
+            loaded = tf.saved_model.load(str(path))
     except Exception as error:  # Its type depends on which of the files is damaged.
         raise KdetError(
             f"TensorFlow can't load {path} ({type(error).__name__}). It is damaged, or from a "

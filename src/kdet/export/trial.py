@@ -22,6 +22,7 @@ from kdet.export.graph import detection_function
 from kdet.export.plan import Arrays, Plan
 from kdet.export.planning import Job, spread
 from kdet.export.report import Change
+from kdet.notices import notify
 
 if TYPE_CHECKING:
     from kdet.models.detector import Detector
@@ -31,6 +32,7 @@ _SCENE_SIDE = 384
 # Of the canvas's height and width, so that some scenes leave padding.
 _SCENE_SHAPES = ((1, 1), (1, 0.7), (0.7, 1), (1, 1))
 _BLANK_MARGIN = 0.1
+_LEAST_TELLING_MAP = 0.01
 
 
 class CheckError(KdetError):
@@ -81,6 +83,11 @@ class Trial:
         before, after = (
             ExportedModel(plan, run).score(data).figures for run in (self._keras, self._artifact)
         )
+        if plan.precision == "int8" and (before["mAP"] or 0) <= _LEAST_TELLING_MAP:
+            notify(
+                f"The model's mAP on these images is {before['mAP'] or 0:.3f}, too low to show "
+                "what int8 loses. The check shows only that the export runs. Give data it knows."
+            )
         changes = {}
         for name in ("mAP", "mask_mAP"):
             old, new = before.get(name), after.get(name)
