@@ -7,6 +7,7 @@ import pytest
 
 import kdet
 from kdet.export import onnx as onnx_format
+from kdet.export.onnx.precision import rounded_evenly
 from tests.export.onnx_helpers import (
     assert_detects_as,
     batches_of,
@@ -174,3 +175,16 @@ def _export_in_all_precisions(model, batches, folder):
         assert all(np.isfinite(values).all() for values in found.values())
         if precision == "float32":
             assert_detects_as(model, path, batches[:1])
+
+
+@pytest.mark.parametrize(("shape", "window"), [((4, 5, 3, 3), (2, 3)), ((4, 50, 1, 1), (1, 2, 3))])
+def test_int8_weights_round_so_that_their_errors_cancel(shape, window):
+    kernel = np.random.default_rng(0).normal(size=shape).astype("f4")
+    kernel[0] = 0
+    rounded = rounded_evenly(kernel)
+    assert rounded.dtype == np.float32 and not rounded[0].any()
+    scale = np.abs(kernel[1:]).max(axis=(1, 2, 3), keepdims=True) / 64
+    steps, errors = rounded[1:] / scale, (rounded - kernel)[1:] / scale
+    np.testing.assert_allclose(steps, np.rint(steps), atol=1e-4)
+    assert np.abs(steps).max() == pytest.approx(64)
+    assert np.abs(errors).max() < 1 and np.abs(errors.sum(axis=window)).max() < 0.501
