@@ -5,6 +5,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PEER := .venv-peer
 KAGGLE := .venv-kaggle
+BENCH_RUNS := build/bench
 PIP_INSTALL := -m pip install --disable-pip-version-check
 # Logical CPUs must be set up before TensorFlow starts, so these tests get their own process.
 REPLICA_TESTS := tests/distribute/test_replicas.py
@@ -77,9 +78,19 @@ test-slow: $(INSTALLED)
 	$(ON_REPLICAS) -m slow
 
 bench: $(INSTALLED) $(PEER)/.installed
+	$(BIN)/python -m benchmarks.steps
 	$(BIN)/python -m benchmarks.annotations
 	$(BIN)/python -m benchmarks.pipeline
 	$(BIN)/python -m benchmarks.exports --standard
+ifdef KDET_DATA
+	rm -rf $(BENCH_RUNS)
+	$(BIN)/python -m benchmarks.recipe "$(KDET_DATA)/aquarium" --runs peer default 3
+	$(BIN)/python -m benchmarks.recipe "$(KDET_DATA)/bccd" --runs peer default 3 --keep $(BENCH_RUNS)
+	$(BIN)/python -m benchmarks.overheads $(BENCH_RUNS)/default/model.keras "$(KDET_DATA)/bccd"
+	$(BIN)/python -m benchmarks.exports $(BENCH_RUNS)/default/model.keras "$(KDET_DATA)/bccd"
+else
+	@echo "Set KDET_DATA to a folder with bccd and aquarium to compare whole training runs too."
+endif
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -25,7 +25,9 @@ Result = tuple[float, dict[str, float | None]]  # seconds, and the COCO figures
 def kdet_result(data: str, folder: Path, flags: list[str]) -> Result:
     command = [sys.executable, "-m", "kdet"]
     start = time.perf_counter()
-    subprocess.run([*command, "train", data, "--out", folder, *flags], check=True, stdout=sys.stderr)
+    subprocess.run(
+        [*command, "train", data, "--out", folder, *flags], check=True, stdout=sys.stderr
+    )
     seconds = time.perf_counter() - start
     evaluate = [*command, "evaluate", folder, data, "--split", "test", "--json"]
     return seconds, json.loads(subprocess.check_output(evaluate))
@@ -69,7 +71,13 @@ def main() -> None:
                 flags = ["--seed", str(options.seed), *(["--epochs", run] if run.isdigit() else [])]
                 seconds, figures = kdet_result(options.data, place, flags)
             share = f"{seconds / peer_seconds:.2f}" if peer_seconds else ""
-            cells = [run, f"{figures['mAP']:.3f}", f"{figures['mAP50']:.3f}", f"{seconds:.0f}", share]
+            cells = [
+                run,
+                f"{figures['mAP']:.3f}",
+                f"{figures['mAP50']:.3f}",
+                f"{seconds:.0f}",
+                share,
+            ]
             print("|", " | ".join(cells), "|", flush=True)
 
 

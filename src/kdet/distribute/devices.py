@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Iterator
 
 from kdet.errors import KdetError
@@ -26,11 +27,23 @@ def grow_gpu_memory() -> bool:
     return True
 
 
+def pool_cpu_memory() -> None:
+    """Without a GPU, have TensorFlow reuse its tensors' memory, if it has not yet started.
+
+    Otherwise each large tensor gets fresh pages from the system, which takes a fifth of a step.
+    """
+    import tensorflow as tf
+
+    if not tf.config.list_physical_devices("GPU"):
+        os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
+
+
 @functools.cache
 def prepare_single_device() -> None:
     """For a model made without a strategy; once a process."""
     import tensorflow as tf
 
+    pool_cpu_memory()
     grow_gpu_memory()
     if (gpus := len(tf.config.list_physical_devices("GPU"))) > 1:
         notify(

@@ -34,9 +34,12 @@ def write(
 ) -> None:
     from kdet.export.encoded_images import encoded_function
     from kdet.export.graph import detection_function
+    from kdet.ops.kernels import use_cpu_kernels
+    from kdet.ops.substitutes import substituted
 
     detect = detection_function(model, plan, limits)
-    save(model, {SIGNATURE: detect, "encoded_images": encoded_function(detect, plan)}, path)
+    with substituted({use_cpu_kernels: lambda: False}):  # it may be served on a GPU
+        save(model, {SIGNATURE: detect, "encoded_images": encoded_function(detect, plan)}, path)
     (path / METADATA).parent.mkdir()
     (path / METADATA).write_text(metadata.to_json(plan), encoding="utf-8")
     _try_encoded_images(path, plan)

@@ -7,7 +7,9 @@ import keras
 import numpy as np
 from keras import ops
 
+from kdet.ops import winograd
 from kdet.ops.indexing import Tensor
+from kdet.ops.kernels import use_tensorflow_kernels
 from kdet.ops.replicas import replica_sum
 
 Shape = tuple[int | None, ...]
@@ -78,7 +80,7 @@ class ConvNorm(keras.layers.Layer):
         """Apply to `[B, H, W, C]`. `present` `[B]` is 0 for entries that only fill the batch."""
         kernel = self.conv.kernel
         if self.norm is None:
-            x = self._convolve(x, kernel, pad) + ops.cast(self.conv.bias, x.dtype)
+            x = _add_bias(self._convolve(x, kernel, pad), self.conv.bias)
         elif training and self.norm.trainable:
             y = ops.cast(self._convolve(x, kernel, pad), "float32")
             mean, variance = _update_statistics(self.norm, y, present)
@@ -93,7 +95,7 @@ class ConvNorm(keras.layers.Layer):
                 x = self._convolve(x, kernel, pad) * ops.cast(scale, x.dtype)
             else:
                 x = self._convolve(x, ops.cast(kernel, "float32") * scale, pad)
-            x = x + ops.cast(shift, x.dtype)
+            x = _add_bias(x, shift)
         return self.activation(x)
 
     def _convolve(self, x: Tensor, kernel: Tensor, pad: bool) -> Tensor:
@@ -108,6 +110,8 @@ class ConvNorm(keras.layers.Layer):
         kernel = ops.cast(kernel, x.dtype)
         options = (stride, padding, "channels_last", self.dilation)
         if self.groups == 1:
+            if self.size == 3 and margin == stride == 1 and winograd.suits(x):
+                return winograd.convolve(x, kernel)
             return ops.conv(x, kernel, *options)
         if self.groups == self.filters == x.shape[-1]:
             return ops.depthwise_conv(x, ops.transpose(kernel, (0, 1, 3, 2)), *options)
@@ -126,6 +130,16 @@ def _grouped_conv(x: Tensor, kernel: Tensor, groups: int, options: tuple[Any, ..
     kernel = ops.concatenate([kernel] * each, axis=2) * mask
     parts = zip(ops.split(x, bundles, axis=3), ops.split(kernel, bundles, axis=3), strict=True)
     return ops.concatenate([ops.conv(part, weights, *options) for part, weights in parts], axis=3)
+
+
+def _add_bias(x: Tensor, bias: Tensor) -> Tensor:
+    """TensorFlow fuses its own operation, and no other, with the convolution and the ReLU."""
+    bias = ops.cast(bias, x.dtype)
+    if not use_tensorflow_kernels():
+        return x + bias
+    import tensorflow as tf
+
+    return tf.nn.bias_add(x, bias)
 
 
 def _affine(norm: keras.Layer, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:

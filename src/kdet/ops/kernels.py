@@ -6,6 +6,8 @@ from contextvars import ContextVar
 
 import keras
 
+from kdet.ops.substitutes import replaceable
+
 _portable = ContextVar("portable", default=False)
 
 
@@ -26,3 +28,13 @@ def use_tensorflow_kernels() -> bool:
     import tensorflow as tf
 
     return tf.executing_eagerly() or tf.__internal__.get_enclosing_xla_context() is None
+
+
+@replaceable
+def use_cpu_kernels() -> bool:
+    """Whether that runtime will run it on the CPU, where some other forms are faster."""
+    if not use_tensorflow_kernels():
+        return False
+    import tensorflow as tf
+
+    return not tf.config.get_visible_devices("GPU")
