@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.helpers import disc_dataset, rectangle_dataset, tiny_mask_model, tiny_model
+from tests.helpers import EXTRAS, disc_dataset, rectangle_dataset, tiny_mask_model, tiny_model
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("MPLBACKEND", "Agg")
@@ -46,7 +46,7 @@ def trained(validation_set):
 @pytest.fixture(scope="session")
 def masker():
     """A model that finds the discs and their masks, and is shared likewise."""
-    return _fitted(tiny_mask_model, disc_dataset(64))
+    return _fitted(lambda: tiny_mask_model(**EXTRAS), disc_dataset(64))
 
 
 def _fitted(make_model, dataset, **options):

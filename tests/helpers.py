@@ -21,6 +21,8 @@ TINY = {
     "proposals": 20,
     "learning_rate": 5e-3,
 }
+# What `resnet18_lite` does beyond the standard model, but for its optimizer.
+EXTRAS = {"roi_jitters": 2, "iou_scores": True, "refinements": 1, "vote_iou": 0.5}
 COLOURS = ["red", "green"]
 
 

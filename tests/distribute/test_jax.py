@@ -9,7 +9,7 @@ import pytest
 import kdet
 from tests.distribute.blood_cells import assert_as_on_one_device
 from tests.distribute.compare import assert_same_training, change_by, sgd_model
-from tests.helpers import disc_dataset, rectangle_dataset, rectangles, tiny_mask_model
+from tests.helpers import EXTRAS, disc_dataset, rectangle_dataset, rectangles, tiny_mask_model
 
 pytestmark = pytest.mark.slow
 
@@ -22,7 +22,7 @@ def on_jax(module, argument):
 
 def test_the_same_model_without_tensorflow(tmp_path):
     sgd_model().save(tmp_path / "start.keras")
-    masker = tiny_mask_model(roi_sampler="ohem", seed=0)
+    masker = tiny_mask_model(roi_sampler="ohem", seed=0, muon=True, head_units=(64,), **EXTRAS)
     masker.save(tmp_path / "masks.keras")
     on_jax("on_jax", tmp_path)
     results = json.loads((tmp_path / "results.json").read_text())

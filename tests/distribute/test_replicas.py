@@ -8,7 +8,14 @@ import tensorflow as tf
 import kdet
 from kdet.models.looping import feed_for, with_keys
 from tests.distribute.compare import assert_close, assert_same_training, change_by, flat, sgd_model
-from tests.helpers import disc_dataset, rectangle_dataset, rectangles, tiny_mask_model, tiny_model
+from tests.helpers import (
+    EXTRAS,
+    disc_dataset,
+    rectangle_dataset,
+    rectangles,
+    tiny_mask_model,
+    tiny_model,
+)
 
 pytestmark = pytest.mark.replicas
 slow = functools.partial(pytest.param, marks=pytest.mark.slow)
@@ -207,3 +214,18 @@ def test_an_epoch_of_blood_cells_on_three_replicas(mirrored, real_data):
     with mirrored(3).scope():
         scores = one_epoch(real_data)
     assert_as_on_one_device(scores, real_data)
+
+
+def test_muon_and_jittered_regions_equal_one_devices(mirrored):
+    def step():
+        keras.utils.set_random_seed(3)
+        model = tiny_model(muon=True, head_units=(64,), **EXTRAS)
+        kernel = model.box_head.denses[0].kernel
+        before = kernel.numpy()
+        return model.train_on_batch(rectangle_dataset(4)), kernel.numpy() - before
+
+    with mirrored(3).scope():
+        logs, change = step()
+    expected_logs, expected = step()
+    np.testing.assert_allclose(logs, expected_logs, rtol=1e-4)
+    assert np.linalg.norm(change - expected) < 0.01 * np.linalg.norm(expected)

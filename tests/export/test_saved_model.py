@@ -17,7 +17,7 @@ from kdet.export.encoded_images import encoded_function
 from kdet.export.graph import detection_function
 from tests.export import canvases
 from tests.export.canvases import assert_same, in_batches, keras_detections, on_canvas, scenes
-from tests.helpers import disc_dataset, tiny_mask_model
+from tests.helpers import EXTRAS, disc_dataset, tiny_mask_model
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +102,7 @@ def test_it_resizes_as_kdet_does(exported):
 
 
 def test_mixed_precision_is_lifted_for_the_trace(exported, mask_model):
-    mixed = tiny_mask_model(dtype="mixed_bfloat16")
+    mixed = tiny_mask_model(dtype="mixed_bfloat16", **EXTRAS)
     mixed.set_weights(mask_model.get_weights())
     limits = replace(mixed.settings.limits, max_detections=10)
     detect = detection_function(mixed, exported[1], limits)

@@ -62,3 +62,13 @@ def test_a_wrong_shape_is_named(wrong, message):
     }
     with pytest.raises(kdet.KdetError, match=message):
         losses.roi_losses(**right | wrong)
+
+
+def test_iou_scores_count_a_poor_box_partly_as_background():
+    # Shifts of 0, a quarter and a whole width give IoUs of 1, 0.6 and 0; the last is background.
+    logits = np.log(np.tile(np.float32([0.2, 0.8]), (1, 4, 1)))
+    deltas = zeros(1, 4, 2, 4)
+    deltas[0, :, 1, 0] = [0, 2.5, 10, 0]
+    columns = np.int32([[1, 1, 1, 0]])
+    found = losses.losses_by_roi(logits, deltas, columns, zeros(1, 4, 4), iou_scores=True)
+    np.testing.assert_allclose(found["class_loss"][0], -np.log([0.8, 0.4, 0.2, 0.2]), 1e-5)

@@ -15,6 +15,7 @@ from kdet.keras_internals import (
     overwrites_averages_on_replicas,
     strategy_of,
 )
+from kdet.models.muon import ScheduledMuon
 from kdet.models.optimizer import ScheduledAdamW
 from kdet.models.settings import checked
 from kdet.notices import notify
@@ -77,7 +78,7 @@ def make_optimizer(model: "Detector", optimizer: Any) -> keras.Optimizer:
     """The optimizer that an argument of `compile` stands for."""
     if _is_auto(optimizer):
         recipe = model.settings.recipe
-        return ScheduledAdamW(
+        return (ScheduledMuon if recipe.muon else ScheduledAdamW)(
             recipe.learning_rate, decay_rate=recipe.weight_decay, global_clipnorm=recipe.clip_norm
         )
     try:

@@ -195,8 +195,8 @@ class Detector(Steps):
         """Choose the optimizer. The model brings its own losses and metrics.
 
         Args:
-            optimizer: `"auto"` is AdamW with clipping, which warms up and decays over each `fit`.
-                Any other is used as given.
+            optimizer: `"auto"` is AdamW or Muon, with clipping. It warms up and decays over each
+                `fit`. Any other is used as given.
             loss_weights: Factors by the losses' names; 1 by default.
             **options: Keras' `run_eagerly`, `jit_compile`, `steps_per_execution` and
                 `auto_scale_loss`.

@@ -14,7 +14,7 @@ from kdet.models.detector import Detector
 from kdet.models.losses import losses_by_roi, roi_losses, rpn_losses
 from kdet.models.presets import PRESETS
 from kdet.models.samplers import Candidates
-from kdet.models.selection import Regions, select_detections, select_proposals
+from kdet.models.selection import Regions, refine, select_detections, select_proposals
 from kdet.models.settings import Limits
 from kdet.models.targets import ROI_STREAM, classify_rois, roi_targets, sample_anchors
 from kdet.ops import random
@@ -94,10 +94,16 @@ class FasterRCNN(Detector):
         return logits, ops.reshape(deltas, (*ops.shape(logits), 4))
 
     def _detections(self, stage: FirstStage, limits: Limits) -> Tensors:
-        logits, deltas = self._second_stage(stage.table, stage.proposals)
-        classes = slice(1, 1 + self.num_classes)
-        scores, deltas = ops.softmax(logits)[:, :, classes], deltas[:, :, classes]
-        return select_detections(scores, deltas, stage.proposals, stage.image_sizes, limits)
+        def judge(regions: Regions) -> tuple[Tensor, Tensor, Regions, Tensor]:
+            logits, deltas = self._second_stage(stage.table, regions)
+            classes = slice(1, 1 + self.num_classes)
+            scores = ops.softmax(logits)[:, :, classes]
+            return scores, deltas[:, :, classes], regions, stage.image_sizes
+
+        judged = judge(stage.proposals)
+        for _ in range(limits.refinements):
+            judged = judge(refine(*judged))
+        return select_detections(*judged, limits)
 
     def _sampled_losses(self, stage: FirstStage, batch: Tensors, training: bool) -> Tensors:
         return self._rpn_losses(stage, batch) | self._roi_losses(stage, batch, training)
@@ -111,7 +117,7 @@ class FasterRCNN(Detector):
 
     def _roi_losses(self, stage: FirstStage, batch: Tensors, training: bool) -> Tensors:
         targets, sampling, weights = Targets.of(batch), self.settings.sampling, batch["weights"]
-        boxes, positive, negative = classify_rois(stage.proposals, targets, sampling)
+        boxes, positive, negative = classify_rois(stage.proposals, targets, batch["keys"], sampling)
 
         def score_all() -> Tensor:
             outputs = self._second_stage(stage.table, Regions(boxes, positive | negative))

@@ -19,6 +19,7 @@ from kdet.ops.replicas import replica_sum
 Loss = Callable[[Tensor, Tensor], Tensor]
 
 _BETA = 1 / 9
+_NO_FIT, _FULL_FIT = 0.3, 0.9
 _UNIT_BOX = np.array([0, 0, 1, 1], "float32")
 
 
@@ -36,6 +37,12 @@ def l1(deltas: Tensor, target_deltas: Tensor) -> Tensor:
 
 def giou(deltas: Tensor, target_deltas: Tensor) -> Tensor:
     """1 minus the generalised IoU of the boxes that the box head's deltas stand for, `[B, R]`."""
+    iou, filled = _overlaps(deltas, target_deltas)
+    return 2 - iou - filled
+
+
+def _overlaps(deltas: Tensor, target_deltas: Tensor) -> tuple[Tensor, Tensor]:
+    """The two boxes' IoU, and the share of their hull that they fill."""
     check_shapes(deltas=(deltas, "B R 4"), target_deltas=(target_deltas, "B R 4"))
     # Ratios of areas survive stretching, so any region will do as the common reference.
     ours, true = (box_ops.decode(d, _UNIT_BOX, ROI_DELTA_WEIGHTS) for d in (deltas, target_deltas))
@@ -43,7 +50,7 @@ def giou(deltas: Tensor, target_deltas: Tensor) -> Tensor:
     inner, outer = ops.relu(low[..., 2:] - high[..., :2]), high[..., 2:] - low[..., :2]
     shared, hull = inner[..., 0] * inner[..., 1], ops.maximum(outer[..., 0] * outer[..., 1], 1e-9)
     union = ops.maximum(box_ops.area(ours) + box_ops.area(true) - shared, 1e-9)
-    return 2 - shared / union - union / hull
+    return shared / union, union / hull
 
 
 def cross_entropy(roi_logits: Tensor, columns: Tensor) -> Tensor:
@@ -81,6 +88,7 @@ def losses_by_roi(
     *,
     class_loss: Loss = cross_entropy,
     box_loss: Loss = smooth_l1,
+    iou_scores: bool = False,
 ) -> Tensors:
     """Each region's `class_loss` and `box_loss`, `[B, R]`. The background has no box loss.
 
@@ -89,6 +97,8 @@ def losses_by_roi(
         roi_deltas: `[B, R, K, 4]`.
         columns: `[B, R]`, 0 for the background and otherwise the label plus 1.
         target_deltas: `[B, R, 4]`.
+        iou_scores: A positive counts partly as background while its refined box is poor, so that
+            scores rank boxes by their fit as well.
     """
     check_shapes(
         roi_logits=(roi_logits, "B R K"),
@@ -103,6 +113,10 @@ def losses_by_roi(
     by_class, by_box = class_loss(roi_logits, columns), box_loss(deltas, target_deltas)
     results = {"class_loss(...)": (by_class, "B R"), "box_loss(...)": (by_box, "B R")}
     check_shapes(columns=(columns, "B R"), **results)
+    if iou_scores:
+        iou = ops.stop_gradient(_overlaps(deltas, target_deltas)[0])
+        share = ops.clip((iou - _NO_FIT) / (_FULL_FIT - _NO_FIT), 0.0, 1.0)
+        by_class = share * by_class + (1 - share) * class_loss(roi_logits, columns * 0)
     return {"class_loss": by_class, "box_loss": ops.where(columns > 0, by_box, 0.0)}
 
 
@@ -115,11 +129,11 @@ def roi_losses(
     *,
     class_loss: Loss = cross_entropy,
     box_loss: Loss = smooth_l1,
+    iou_scores: bool = False,
 ) -> Tensors:
     """The averages of `losses_by_roi`, with `weights` `[B, R]`."""
-    each = losses_by_roi(
-        roi_logits, roi_deltas, columns, target_deltas, class_loss=class_loss, box_loss=box_loss
-    )
+    outputs = (roi_logits, roi_deltas, columns, target_deltas)
+    each = losses_by_roi(*outputs, class_loss=class_loss, box_loss=box_loss, iou_scores=iou_scores)
     check_shapes(columns=(columns, "B R"), weights=(weights, "B R"))
     return _averages(weights, **each)
 

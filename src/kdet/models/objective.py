@@ -23,12 +23,12 @@ class Objective:
 
     own: dict[str, Any]
     sampler: samplers.Sampler
-    losses: dict[str, losses.Loss]  # as arguments of `roi_losses`
+    losses: dict[str, Any]  # as arguments of `roi_losses`
 
     @classmethod
     def of(cls, sampling: Sampling, own: dict[str, Any]) -> "Objective":
         chosen = {name: own.get(name) or _named(name, getattr(sampling, name)) for name in BUILT_IN}
-        sampler = chosen.pop("roi_sampler")
+        sampler, chosen["iou_scores"] = chosen.pop("roi_sampler"), sampling.iou_scores
         return cls(own, samplers.by_priority(sampler) if "roi_sampler" in own else sampler, chosen)
 
 

@@ -78,7 +78,9 @@ def manifest(model: "Detector") -> dict[str, Any]:
 
 
 def optimizer_kind(model: "Detector") -> str:
-    return "auto" if model.compile_choices.automatic else type(inner_optimizer(model)).__name__
+    if not model.compile_choices.automatic:
+        return type(inner_optimizer(model)).__name__
+    return "auto, muon" if model.settings.recipe.muon else "auto"
 
 
 def check_version(config: dict[str, Any], origin: str) -> None:

@@ -48,6 +48,14 @@ def select_proposals(
     return Regions(ops.where(filled[..., None], gather(boxes, kept), 0.0), filled)
 
 
+def refine(scores: Tensor, deltas: Tensor, regions: Regions, image_sizes: Tensor) -> Regions:
+    """Each region moved by its classes' deltas, weighted by score; see `select_detections`."""
+    shares = scores / ops.maximum(ops.sum(scores, axis=2, keepdims=True), 1e-12)
+    deltas = ops.sum(deltas * shares[..., None], axis=2)
+    boxes = box_ops.clip(box_ops.decode(deltas, regions.boxes, ROI_DELTA_WEIGHTS), image_sizes)
+    return Regions(boxes, regions.valid)
+
+
 def select_detections(
     scores: Tensor,  # [B, R, K], without the background
     deltas: Tensor,  # [B, R, K, 4]
@@ -66,12 +74,38 @@ def select_detections(
     kept, filled = nms(
         boxes, scores, labels, valid, iou=limits.nms_iou, count=limits.max_detections
     )
+    chosen = gather(boxes, kept)
+    if limits.vote_iou < 1:
+        # Each region's box for a detection's class.
+        rows = ops.arange(regions, dtype="int32") * classes + (kept % classes)[..., None]
+        voters, votes = _by_detection(boxes, rows), _by_detection(scores, rows)
+        chosen = _voted(chosen, voters, votes, limits.vote_iou)
     return {
-        "boxes": ops.where(filled[..., None], gather(boxes, kept), -1.0),
+        "boxes": ops.where(filled[..., None], chosen, -1.0),
         "labels": ops.where(filled, kept % classes, -1),
         "confidence": ops.where(filled, gather(scores, kept), -1.0),
         "num_detections": ops.sum(ops.cast(filled, "int32"), axis=1),
     }
+
+
+def _by_detection(values: Tensor, rows: Tensor) -> Tensor:
+    """`[B, N, ...]` and `[B, D, R]` give `[B × D, R, ...]`."""
+    batch, _, regions = ops.shape(rows)
+    picked = gather(values, ops.reshape(rows, (batch, -1)))
+    return ops.reshape(picked, (-1, regions, *values.shape[2:]))
+
+
+def _voted(kept: Tensor, voters: Tensor, scores: Tensor, iou: float) -> Tensor:
+    """Each of `[B, D, 4]` boxes as the mean of its `[B × D, R, 4]` voters, weighted by score.
+
+    A vote fades to nothing at an overlap of `iou`, so that rounding can't make a box jump.
+    """
+    overlap = box_ops.iou(ops.reshape(kept, (-1, 1, 4)), voters)
+    weights = ops.relu(overlap - iou) * ops.relu(scores)[:, None]
+    total = ops.maximum(ops.sum(weights, axis=2, keepdims=True), 1e-12)
+    # Not a matrix product, which an export would take for a layer and give less precision.
+    means = ops.sum(ops.transpose(weights / total, (0, 2, 1)) * voters, axis=1)
+    return ops.reshape(means, ops.shape(kept))
 
 
 def _has_size(boxes: Tensor, least: float) -> Tensor:

@@ -73,9 +73,11 @@ class Sampling:
     roi_samples: int = 512
     roi_positive_fraction: float = 0.25
     roi_positive_iou: float = 0.5
+    roi_jitters: int = 0
     roi_sampler: str = "random"
     class_loss: str = "cross_entropy"
     box_loss: str = "smooth_l1"
+    iou_scores: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,8 @@ class Limits:
     proposal_nms_iou: float = 0.7
     score_threshold: float = 0.05
     nms_iou: float = 0.5
+    refinements: int = 0
+    vote_iou: float = 1.0
     max_detections: int = COCO_DETECTIONS
 
     def allowing(self, detections: int) -> "Limits":
@@ -111,6 +115,7 @@ class Recipe:
     learning_rate: float = 2e-4
     weight_decay: float = 0.05
     clip_norm: float = 10.0
+    muon: bool = False
 
 
 @dataclass(frozen=True)
@@ -188,6 +193,8 @@ _FRACTIONS = ("_iou", "_fraction", "_threshold")
 _MAY_BE_ZERO = (
     *_FRACTIONS,
     "head_convs",
+    "roi_jitters",
+    "refinements",
     "weight_decay",
     "norm_epsilon",
     "seed",

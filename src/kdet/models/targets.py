@@ -12,7 +12,8 @@ from kdet.ops.matching import Targets, classify, closest, closest_objects
 from kdet.ops.sampling import Chosen, balanced_sample
 
 # Folded into an image's key, so that regions and anchors get unrelated random numbers.
-ROI_STREAM = 1
+ROI_STREAM, JITTER_STREAM = 1, 2
+_JITTER = 0.25  # of a box's side
 
 
 def sample_anchors(
@@ -39,17 +40,31 @@ def sample_anchors(
 
 
 def classify_rois(
-    proposals: Regions, targets: Targets, sampling: Sampling
+    proposals: Regions, targets: Targets, keys: Tensor, sampling: Sampling
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The candidates `[B, R, 4]`, and which are positive and negative.
 
     The true boxes join the proposals, and give positives from the first step.
     """
-    boxes = ops.concatenate([proposals.boxes, targets.boxes], axis=1)
-    valid = ops.concatenate([proposals.valid, targets.is_object], axis=1)
+    true = _with_jitters(targets, keys, sampling.roi_jitters)
+    boxes, valid = (ops.concatenate(pair, axis=1) for pair in zip(proposals, true, strict=True))
     threshold = sampling.roi_positive_iou
     positive, negative = classify(boxes, targets, positive_iou=threshold, negative_iou=threshold)
     return boxes, positive & valid, negative & valid
+
+
+def _with_jitters(targets: Targets, keys: Tensor, count: int) -> Regions:
+    """Each true box, followed by `count` copies whose edges have moved at random."""
+    if not count:
+        return Regions(targets.boxes, targets.is_object)
+    batch, slots = ops.shape(targets.labels)
+    noise = random.uniform(random.fold_in(keys, JITTER_STREAM), slots * count * 4)
+    boxes = targets.boxes[:, :, None]
+    reach = _JITTER * ops.concatenate([box_ops.sides(boxes)] * 2, axis=-1)
+    moved = boxes + (2 * ops.reshape(noise, (batch, slots, count, 4)) - 1) * reach
+    boxes = ops.reshape(ops.concatenate([boxes, moved], axis=2), (batch, -1, 4))
+    valid = ops.stack([targets.is_object] * (count + 1), axis=2)
+    return Regions(boxes, ops.reshape(valid, (batch, -1)))
 
 
 def roi_targets(boxes: Tensor, positive: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
@@ -66,7 +81,7 @@ def sample_masks(
     They are drawn apart from the box head's, whose sampler may choose few positives.
     """
     targets = Targets.of(batch)
-    boxes, positive, _ = classify_rois(proposals, targets, sampling)
+    boxes, positive, _ = classify_rois(proposals, targets, batch["keys"], sampling)
     count = max(1, int(sampling.roi_samples * sampling.roi_positive_fraction))
     keys, none = random.fold_in(batch["keys"], ROI_STREAM), ops.zeros_like(positive)
     chosen = balanced_sample(positive, none, keys, count=count, positive_fraction=1.0)

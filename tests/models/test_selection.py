@@ -1,0 +1,40 @@
+import numpy as np
+
+from kdet.models.selection import Regions, refine, select_detections
+from kdet.models.settings import Limits, Sampling
+from kdet.models.targets import classify_rois
+from kdet.ops.matching import Targets
+
+SIZES = np.int32([[100, 100]])
+
+
+def regions(*boxes):
+    return Regions(np.float32([boxes]), np.ones((1, len(boxes)), bool))
+
+
+def test_refining_weights_the_classes_deltas_by_score():
+    deltas = np.float32([[[[10, 0, 0, 0], [0, 10, 0, 0]]]])
+    found = refine(np.float32([[[0.3, 0.1]]]), deltas, regions([0, 0, 20, 20]), SIZES)
+    np.testing.assert_allclose(found.boxes, [[[15, 5, 35, 25]]], atol=1e-4)
+
+
+def test_overlapping_boxes_of_the_same_class_vote():
+    # IoUs with the first are 1, 0.75 and 0.25, so the weights are 0.5 × 0.8, 0.25 × 0.4 and 0.
+    proposals = regions([0, 0, 40, 10], [0, 0, 30, 10], [0, 0, 10, 10])
+    scores = np.float32([[[0, 0.8], [0.04, 0.4], [0, 0.1]]])
+    limits = Limits(vote_iou=0.5, max_detections=3)
+    found = select_detections(scores, np.zeros((1, 3, 2, 4), "f4"), proposals, SIZES, limits)
+    expected = [[0, 0, 38, 10], [0, 0, 10, 10], [-1] * 4]
+    np.testing.assert_allclose(found["boxes"][0], expected, atol=1e-4)
+    np.testing.assert_allclose(found["confidence"][0], [0.8, 0.1, -1])
+
+
+def test_jittered_copies_stay_near_their_box_and_padding_gets_none():
+    true = np.float32([[[20, 20, 60, 40], [-1] * 4]])
+    batch = {"boxes": true, "labels": np.int32([[0, -1]]), "is_crowd": np.int32([[0, 0]])}
+    sampling = Sampling(roi_jitters=20)
+    found = classify_rois(regions([0, 0, 5, 5]), Targets.of(batch), np.int32([7]), sampling)
+    boxes, positive, negative = (np.asarray(values)[0] for values in found)
+    moves = np.abs(boxes[1:22] - true[0, 0]) / [40, 20, 40, 20]
+    assert not moves[0].any() and moves[1:].all() and 0.2 < moves.max() <= 0.25
+    assert positive[1:22].sum() > 10 and not (positive | negative)[22:].any()
