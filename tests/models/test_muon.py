@@ -1,10 +1,14 @@
+from contextlib import nullcontext
+
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 
 import kdet
 from kdet.models.muon import ScheduledMuon
 from kdet.models.optimizer import ScheduledAdamW
+from kdet.ops.kernels import portable_kernels
 from tests.helpers import rectangle_dataset, tiny_model
 
 
@@ -14,10 +18,12 @@ def after_a_step(kind, start, gradient, decay=0.0):
     return variable.numpy()
 
 
-def test_each_block_steps_about_equally_far_along_its_gradients_directions():
+@pytest.mark.parametrize("kernels", [nullcontext, portable_kernels])
+def test_each_block_steps_about_equally_far_along_its_gradients_directions(kernels):
     random = np.random.default_rng(0)
     gradient = random.normal(size=(3, 3, 20, 128)) * np.tile(np.geomspace(1, 50, 64), 2)
-    step = -after_a_step(ScheduledMuon, np.zeros_like(gradient), gradient)
+    with kernels():
+        step = -after_a_step(ScheduledMuon, np.zeros_like(gradient), gradient)
     blocks = (np.split(values.reshape(180, 128), 2, axis=1) for values in (step, gradient))
     for ours, block in zip(*blocks, strict=True):
         left, _, right = np.linalg.svd(block, full_matrices=False)
@@ -37,6 +43,15 @@ def test_biases_and_narrow_kernels_get_adamw():
             after_a_step(k, start, gradient) for k in (ScheduledMuon, ScheduledAdamW)
         )
         np.testing.assert_array_equal(found, expected)
+
+
+def test_the_predictor_gets_adamw_with_any_number_of_classes():
+    model = tiny_model(muon=True, num_classes=15)
+    kernel = model.box_predictor.deltas.kernel
+    gradient, start = np.random.default_rng(0).normal(size=kernel.shape), kernel.numpy()
+    ScheduledMuon(0.1, decay_rate=0.0).apply([tf.constant(gradient, tf.float32)], [kernel])
+    assert kernel.shape[1] == 64
+    np.testing.assert_array_equal(kernel, after_a_step(ScheduledAdamW, start, gradient))
 
 
 def test_it_survives_saving_and_a_change_of_classes(tmp_path):

@@ -38,3 +38,11 @@ def test_jittered_copies_stay_near_their_box_and_padding_gets_none():
     moves = np.abs(boxes[1:22] - true[0, 0]) / [40, 20, 40, 20]
     assert not moves[0].any() and moves[1:].all() and 0.2 < moves.max() <= 0.25
     assert positive[1:22].sum() > 10 and not (positive | negative)[22:].any()
+
+
+def test_voting_survives_tiny_scores_and_a_region_that_overflowed():
+    proposals, deltas = regions([10, 10, 50, 30], [0, 0, 9, 9]), np.zeros((1, 2, 1, 4), "f4")
+    deltas[0, 1] = np.nan
+    limits = Limits(vote_iou=0.5, score_threshold=0.0, max_detections=1)
+    found = select_detections(np.float32([[[1e-14], [np.nan]]]), deltas, proposals, SIZES, limits)
+    np.testing.assert_allclose(found["boxes"], [[[10, 10, 50, 30]]])

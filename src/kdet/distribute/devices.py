@@ -36,6 +36,7 @@ def pool_cpu_memory() -> None:
 
     if not tf.config.list_physical_devices("GPU"):
         os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
+        os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(2**22))  # by default 64 GB
 
 
 @functools.cache

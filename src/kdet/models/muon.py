@@ -1,11 +1,15 @@
 """The optimizer behind `compile(optimizer="auto")` when the setting `muon` is on."""
 
+import math
+from collections.abc import Sequence
+
 import keras
 from keras import ops
 
 from kdet.keras_internals import slot_index
 from kdet.models.optimizer import ScheduledAdamW
 from kdet.ops.indexing import Tensor
+from kdet.ops.kernels import use_cpu_kernels
 
 _MOMENTUM = 0.9
 # A step's root mean square, in learning rates. AdamW's is about the same, so they share a rate.
@@ -18,19 +22,29 @@ _A, _B, _C, _ITERATIONS = 3.4445, -4.775, 2.0315, 5
 
 @keras.saving.register_keras_serializable(package="kdet")
 class ScheduledMuon(ScheduledAdamW):
-    """Muon (Jordan et al., 2024) for kernels with a multiple of 64 outputs; AdamW for the rest.
+    """Muon (Jordan et al., 2024) for hidden kernels with a multiple of 64 outputs, else AdamW.
 
     A few directions of a layer's input dominate its gradient. Muon steps about equally far along
     all directions, so new layers learn in far fewer steps. Keras' own works on whole kernels,
     which on a CPU would cost about as much as the gradient.
     """
 
+    def build(self, variables: Sequence[keras.Variable]) -> None:
+        if self.built:
+            return
+        super().build(variables)
+        # The number of classes must not decide how the predictors learn.
+        self._takes_muon = tuple(
+            len(v.shape) > 1 and v.shape[-1] % _BLOCK == 0 and "_predictor/" not in v.path
+            for v in variables
+        )
+
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
-        shape = tuple(variable.shape)
-        if len(shape) < 2 or shape[-1] % _BLOCK:
+        index, shape = slot_index(self, variable), tuple(variable.shape)
+        if not self._takes_muon[index]:
             super().update_step(gradient, variable, learning_rate)
             return
-        rate, slot = learning_rate * self.share, self.means[slot_index(self, variable)]
+        rate, slot = learning_rate * self.share, self.means[index]
         momentum = _MOMENTUM * slot + gradient
         self.assign(slot, momentum)
         blocks = ops.reshape(gradient + _MOMENTUM * momentum, (-1, shape[-1] // _BLOCK, _BLOCK))
@@ -42,12 +56,20 @@ class ScheduledMuon(ScheduledAdamW):
 def _orthogonal(matrices: Tensor, size: Tensor) -> Tensor:
     """Each of `[N, rows, columns]` with about equal singular values, and entries of about `size`.
 
-    Newton and Schulz's iteration, on the small Gram matrix, so the rows are read only twice.
+    Newton and Schulz's iteration. On a CPU it stays on the small Gram matrix, so that the rows are
+    read only twice. An accelerator's coarser products would make that diverge.
     """
-    gram, identity = ops.einsum("nri,nrj->nij", matrices, matrices), ops.eye(matrices.shape[2])
-    total = ops.sum(gram * identity, axis=(1, 2), keepdims=True) + 1e-20
-    gram, mix = gram / total, identity * (size * ops.sqrt(max(matrices.shape[1:]) / total))
-    for _ in range(_ITERATIONS):
-        factor = _A * identity + _B * gram + _C * ops.matmul(gram, gram)
-        mix, gram = ops.matmul(mix, factor), ops.matmul(factor, ops.matmul(gram, factor))
-    return ops.matmul(matrices, mix)
+    rounds, steps = (1, _ITERATIONS) if use_cpu_kernels() else (_ITERATIONS, 1)
+    identity = ops.eye(matrices.shape[2])
+    for round_number in range(rounds):
+        gram, mix = ops.einsum("nri,nrj->nij", matrices, matrices), identity
+        if round_number == 0:
+            total = ops.sum(gram * identity, axis=(1, 2), keepdims=True) + 1e-20
+            gram, mix = gram / total, mix * ops.rsqrt(total)
+        if round_number == rounds - 1:
+            mix *= size * math.sqrt(max(matrices.shape[1:]))
+        for _ in range(steps):
+            factor = _A * identity + _B * gram + _C * ops.matmul(gram, gram)
+            mix, gram = ops.matmul(mix, factor), ops.matmul(factor, ops.matmul(gram, factor))
+        matrices = ops.matmul(matrices, mix)
+    return matrices

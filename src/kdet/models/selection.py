@@ -78,8 +78,10 @@ def select_detections(
     if limits.vote_iou < 1:
         # Each region's box for a detection's class.
         rows = ops.arange(regions, dtype="int32") * classes + (kept % classes)[..., None]
-        voters, votes = _by_detection(boxes, rows), _by_detection(scores, rows)
-        chosen = _voted(chosen, voters, votes, limits.vote_iou)
+        usable = (scores > 0) & _has_size(boxes, 1e-2)  # which a NaN is not
+        voters = _by_detection(ops.where(usable[..., None], boxes, 0.0), rows)
+        votes = _by_detection(ops.where(usable, scores, 0.0), rows)
+        chosen = _voted(chosen, voters, votes, max(limits.vote_iou, limits.nms_iou))
     return {
         "boxes": ops.where(filled[..., None], chosen, -1.0),
         "labels": ops.where(filled, kept % classes, -1),
@@ -100,12 +102,12 @@ def _voted(kept: Tensor, voters: Tensor, scores: Tensor, iou: float) -> Tensor:
 
     A vote fades to nothing at an overlap of `iou`, so that rounding can't make a box jump.
     """
-    overlap = box_ops.iou(ops.reshape(kept, (-1, 1, 4)), voters)
-    weights = ops.relu(overlap - iou) * ops.relu(scores)[:, None]
+    own = ops.reshape(kept, (-1, 1, 4))
+    weights = ops.relu(box_ops.iou(own, voters) - iou) * scores[:, None]
     total = ops.maximum(ops.sum(weights, axis=2, keepdims=True), 1e-12)
     # Not a matrix product, which an export would take for a layer and give less precision.
-    means = ops.sum(ops.transpose(weights / total, (0, 2, 1)) * voters, axis=1)
-    return ops.reshape(means, ops.shape(kept))
+    moves = ops.sum(ops.transpose(weights / total, (0, 2, 1)) * (voters - own), axis=1)
+    return kept + ops.reshape(moves, ops.shape(kept))
 
 
 def _has_size(boxes: Tensor, least: float) -> Tensor:
