@@ -6,7 +6,6 @@ weights and 91 classes, and their box heads score 1,000 proposals. Each time is 
 
 import argparse
 import tempfile
-import timeit
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ import numpy as np
 
 import kdet
 from benchmarks.comparing import print_ratios, run_peer
+from benchmarks.scripts.workload import best_seconds
 
 CASES = (
     ("tf_saved_model", "float32", "model"),
@@ -28,11 +28,6 @@ CALIBRATION_IMAGES = 32
 NO_LIMIT = 1.0  # on the loss of AP, so that a poor export is still listed
 
 
-def best_seconds(detector: Any, image: np.ndarray, repeats: int) -> float:
-    """After one run to warm up."""
-    return min(timeit.repeat(lambda: detector.detect(image), number=1, repeat=repeats + 1)[1:])
-
-
 def print_formats(options: argparse.Namespace, folder: Path) -> None:
     model = kdet.load_model(options.model)
     train, test = (kdet.load_dataset(options.data, split) for split in ("train", "test"))
@@ -41,7 +36,7 @@ def print_formats(options: argparse.Namespace, folder: Path) -> None:
 
     def print_row(format: str, precision: str, detector: Any, size: int) -> None:
         ap = detector.score(test).figures["mAP"]
-        milliseconds = 1000 * best_seconds(detector, image, options.repeats)
+        milliseconds = 1000 * best_seconds(lambda: detector.detect(image), options.repeats)
         cells = [format, precision, f"{ap:.3f}", f"{milliseconds:.0f}", f"{size / 1e6:.1f}"]
         print("|", " | ".join(cells), "|", flush=True)
 
@@ -72,7 +67,8 @@ def print_standard(options: argparse.Namespace, folder: Path) -> None:
     data = kdet.Dataset.from_samples([kdet.Sample(image, [[0, 0, 64, 64]], [0])], classes=CLASSES)
     path = folder / "standard.onnx"
     model.export(path, verbose=0, precision="int8", data=data, tolerance=NO_LIMIT, image_size=SIZE)
-    ours = best_seconds(kdet.load_exported(path), image, options.repeats)
+    exported = kdet.load_exported(path)
+    ours = best_seconds(lambda: exported.detect(image), options.repeats)
     np.save(folder / "image.npy", image)
     peer_options = {"image": str(folder / "image.npy"), "repeats": options.repeats}
     peer = run_peer("torchvision_detect.py", peer_options)
