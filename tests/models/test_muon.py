@@ -54,6 +54,12 @@ def test_the_predictor_gets_adamw_with_any_number_of_classes():
     np.testing.assert_array_equal(kernel, after_a_step(ScheduledAdamW, start, gradient))
 
 
+def test_a_kernel_has_one_slot_and_a_bias_two():
+    optimizer = ScheduledMuon(0.1, decay_rate=0.0)
+    optimizer.build([keras.Variable(np.ones(shape, "f4")) for shape in ((5, 64), (64,))])
+    assert [tuple(v.shape) for v in optimizer.variables if v.ndim] == [(5, 64), (64,), (64,)]
+
+
 def test_it_survives_saving_and_a_change_of_classes(tmp_path):
     model = tiny_model(muon=True, head_units=(64,))
     model.train_on_batch(rectangle_dataset(2))

@@ -1,7 +1,6 @@
 """The optimizer behind `compile(optimizer="auto")` when the setting `muon` is on."""
 
 import math
-from collections.abc import Sequence
 
 import keras
 from keras import ops
@@ -29,19 +28,14 @@ class ScheduledMuon(ScheduledAdamW):
     which on a CPU would cost about as much as the gradient.
     """
 
-    def build(self, variables: Sequence[keras.Variable]) -> None:
-        if self.built:
-            return
-        super().build(variables)
+    def _takes_adamw(self, variable: keras.Variable) -> bool:
         # The number of classes must not decide how the predictors learn.
-        self._takes_muon = tuple(
-            len(v.shape) > 1 and v.shape[-1] % _BLOCK == 0 and "_predictor/" not in v.path
-            for v in variables
-        )
+        shape = variable.shape
+        return len(shape) < 2 or shape[-1] % _BLOCK > 0 or "_predictor/" in variable.path
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
         index, shape = slot_index(self, variable), tuple(variable.shape)
-        if not self._takes_muon[index]:
+        if str(index) in self.squares:
             super().update_step(gradient, variable, learning_rate)
             return
         rate, slot = learning_rate * self.share, self.means[index]

@@ -41,12 +41,19 @@ class ScheduledAdamW(keras.optimizers.Optimizer):
         super().build(variables)
         self.share = self.add_variable((), "ones", dtype="float32", name="share")
         self.means = [self.add_variable_from_reference(v, "mean") for v in variables]
-        self.squares = [self.add_variable_from_reference(v, "square") for v in variables]
+        self.squares = {
+            str(index): self.add_variable_from_reference(variable, "square")
+            for index, variable in enumerate(variables)
+            if self._takes_adamw(variable)
+        }
+
+    def _takes_adamw(self, variable: keras.Variable) -> bool:
+        return True
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
         index = slot_index(self, variable)
         update = self._fused_update if use_tensorflow_kernels() else self._portable_update
-        update(gradient, variable, learning_rate, self.means[index], self.squares[index])
+        update(gradient, variable, learning_rate, self.means[index], self.squares[str(index)])
 
     def _portable_update(
         self, gradient: Tensor, variable: Tensor, rate: Tensor, mean: Tensor, square: Tensor
