@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
+# The peer runs on the CPU, so kdet must too, in this process and in those that it starts.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 def run_peer(script: str, options: dict[str, Any]) -> Any:

@@ -17,8 +17,8 @@ STANDARD = {"size": (480, 640), "boxes": 8, "masks": False, "train": True}
 CASES = {
     "train": STANDARD,
     "detect": STANDARD | {"train": False},
-    # More boxes, so that the mask head has about as many positives as in real training.
-    "masks": STANDARD | {"masks": True, "boxes": 32},
+    # True boxes count as proposals, so with 128 both mask heads get the 128 positives allowed.
+    "masks": STANDARD | {"masks": True, "boxes": 128},
     "boxes": STANDARD | {"boxes": 80},
     "pixels": STANDARD | {"size": (960, 1280)},
 }

@@ -81,7 +81,7 @@ def test_a_clean_set_passes(kdet, clean):
 
 def test_a_preset_gives_the_image_size(kdet, clean):
     figures = kdet("check", clean, "--preset", "resnet18_lite", "--json").json
-    assert (figures["min_size"], figures["max_size"]) == (288, 384)
+    assert (figures["min_size"], figures["max_size"]) == (352, 480)
     assert [problem["message"][:14] for problem in figures["problems"]] == ["box is 7.2×7.2"]
     larger = kdet(
         "check", clean, "--preset", "resnet18_lite", "--min-size", 384, "--max-size", 500, "--json"

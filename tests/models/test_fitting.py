@@ -226,3 +226,19 @@ def test_each_fit_sees_new_augmentation(model, monkeypatch):
     for _ in range(3):
         model.fit(rectangle_dataset(2), verbose=0)
     assert len(set(seen)) == 3
+
+
+@pytest.mark.parametrize(
+    ("epochs", "sides"),
+    [(1, [192]), (3, [96, 128, 192]), (7, [96, 128, 128, 160, 160, 192, 192])],
+)
+def test_images_grow_to_their_full_size(epochs, sides, monkeypatch):
+    model, seen = tiny_model(min_size=192, max_size=288, first_scale=0.5), []
+
+    def record(batch):
+        seen.append(batch["image_sizes"].tolist())
+        return {"loss": 1.0}
+
+    monkeypatch.setattr(model.runner, "train", record)
+    model.fit(rectangle_dataset(1, size=(64, 96)), epochs=epochs, augment=None, verbose=0)
+    assert seen == [[[side, side * 3 // 2]] for side in sides]

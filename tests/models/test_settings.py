@@ -6,9 +6,9 @@ import kdet
 @pytest.mark.parametrize(
     ("given", "expected"),
     [
-        ({"min_size": 576}, {"max_size": 768}),
+        ({"min_size": 576}, {"max_size": 785}),
         ({"max_size": 256}, {"min_size": 256}),
-        ({"min_size": 320}, {"max_size": 384}),
+        ({"min_size": 384}, {"max_size": 480}),
         ({"max_detections": 500}, {"proposals": 750, "train_proposals": 750, "candidates": 1500}),
         ({"max_detections": 500, "proposals": 200}, {"proposals": 200}),
     ],

@@ -36,6 +36,10 @@ class Feed(ABC):
     def epoch(self, number: int) -> Iterator[Batch]:
         """That epoch's batches. kdet's own choices depend only on the seed and `number`."""
 
+    def shrunk(self, scale: float) -> "Feed":
+        """This feed with smaller images, if kdet sizes them and a new shape costs nothing."""
+        return self
+
     def fingerprint(self, first: Batch) -> bytes:
         """What is the same on workers that have the same data, given an epoch's first batch."""
         return first["images"].tobytes()
@@ -139,7 +143,8 @@ class _SampleFeed(Feed):
             weights=weights,
         )
         self.has_masks = use.with_masks and _holds_masks(samples)
-        self._samples, self._schedule, self._own_rows = samples, schedule, use.own_rows
+        self._samples, self._schedule = samples, schedule
+        self._weights, self._rule, self._use = weights, rule, use
         self._grouping: Grouping = "mostly" if use.training else "always"
         self.steps = len(self._plan(0))
         if use.with_targets:
@@ -155,9 +160,15 @@ class _SampleFeed(Feed):
 
     def epoch(self, number: int) -> Iterator[Batch]:
         def load(indices: list[int]) -> Batch:
-            return self._loader.load(indices, number, self._own_rows(len(indices)))
+            return self._loader.load(indices, number, self._use.own_rows(len(indices)))
 
         return prefetched(load, self._plan(number))
+
+    def shrunk(self, scale: float) -> Feed:
+        rule = self._rule.shrunk(scale)
+        if rule == self._rule or self._use.few_shapes:
+            return self
+        return _SampleFeed(self._samples, self._weights, rule, self._schedule, self._use)
 
     def fingerprint(self, first: Batch) -> bytes:
         return first["indices"].tobytes() + repr([sample.id for sample in self._samples]).encode()

@@ -51,6 +51,13 @@ class ResizeRule:
         scale = min(self.min_size / min(height, width), self.max_size / max(height, width))
         return max(1, int(height * scale)), max(1, int(width * scale))
 
+    def shrunk(self, scale: float) -> "ResizeRule":
+        """The rule for images about `scale` times as wide, whose short side fills its canvas."""
+        short = STRIDE * max(1, round(self.min_size * scale / STRIDE))
+        if scale >= 1 or short >= self.min_size:
+            return self
+        return ResizeRule(short, self.max_size * short // self.min_size, "exact")
+
     def canvas_for(self, size: Size) -> Size:
         """The padded size for an image whose original size is `size`."""
         height, width = self.resized(size)

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 WHOLE = 2**30
 # A healthy loss starts below about 10.
 _DIVERGED_LOSS = 1e4
+_GROWING_EPOCHS = 5
 _KEEPING_CLASSES = "To keep them, use load_dataset(..., classes=model.classes)."
 
 
@@ -105,7 +106,10 @@ def fit(
     stream = _endless(feed, _pass_number(model)) if steps_per_epoch else None
     for epoch in range(first, epochs):
         hooks.on_epoch_begin(epoch)
-        batches = feed.epoch(_pass_number(model)) if stream is None else islice(stream, steps)
+        if stream is None:
+            batches = feed.shrunk(_scale(model, epoch, epochs)).epoch(_pass_number(model))
+        else:
+            batches = islice(stream, steps)
         logs, steps = _train_epoch(
             model, numbered(model, feed, batches), hooks, epoch, epochs, steps
         )
@@ -167,6 +171,12 @@ def _train_step(model: "Detector", batch: Batch, means: RunningMeans, share: flo
         means.add(logs, batch)
     elif math.isfinite(loss) or not _skips_overflows(model.optimizer):
         raise _diverged(model, f"the loss is {loss:.3g}")
+
+
+def _scale(model: "Detector", epoch: int, epochs: int) -> float:
+    """Small images are cheap and teach the first lessons as well, so they grow to full size."""
+    first, growing = model.settings.recipe.first_scale, min(epochs - 1, _GROWING_EPOCHS)
+    return first + (1 - first) * epoch / growing if epoch < growing else 1.0
 
 
 def _follow_chief(model: "Detector", epoch: int) -> int:

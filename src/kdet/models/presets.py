@@ -41,8 +41,8 @@ PRESETS = {
             "anchor_sizes": (24, 56, 112, 224),
             "head_units": (256, 256),
             "mask_channels": 64,
-            "min_size": 288,
-            "max_size": 384,
+            "min_size": 352,
+            "max_size": 480,
             "train_candidates": 500,
             "train_proposals": 300,
             "rpn_positive_iou": 0.55,
@@ -58,6 +58,7 @@ PRESETS = {
             "muon": True,
             "learning_rate": 1e-3,
             "epochs": 6,
+            "first_scale": 0.64,
         },
     ),
     "resnet50_fpn": Preset(

@@ -116,6 +116,7 @@ class Recipe:
     weight_decay: float = 0.05
     clip_norm: float = 10.0
     muon: bool = False
+    first_scale: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -189,7 +190,7 @@ class Settings:
             )
 
 
-_FRACTIONS = ("_iou", "_fraction", "_threshold")
+_FRACTIONS = ("_iou", "_fraction", "_threshold", "_scale")
 _MAY_BE_ZERO = (
     *_FRACTIONS,
     "head_convs",
