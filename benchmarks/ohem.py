@@ -6,6 +6,7 @@ import time
 import keras
 
 import kdet
+from benchmarks.plain_recipe import PLAIN_RECIPE
 from kdet.models.detector import Detector
 
 SAMPLERS = ("random", "ohem")
@@ -14,7 +15,7 @@ SAMPLERS = ("random", "ohem")
 def model_with(sampler: str, data: kdet.Dataset) -> Detector:
     keras.utils.set_random_seed(0)
     return kdet.FasterRCNN.from_preset(
-        "resnet18_lite", classes=data.classes, seed=0, roi_sampler=sampler
+        "resnet18_lite", classes=data.classes, seed=0, roi_sampler=sampler, **PLAIN_RECIPE
     )
 
 
