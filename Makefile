@@ -85,7 +85,7 @@ bench: $(INSTALLED) $(PEER)/.installed
 ifdef KDET_DATA
 	rm -rf $(BENCH_RUNS)
 	$(BIN)/python -m benchmarks.recipe "$(KDET_DATA)/aquarium" --runs peer default 3
-	$(BIN)/python -m benchmarks.recipe "$(KDET_DATA)/bccd" --runs peer default 3 --keep $(BENCH_RUNS)
+	$(BIN)/python -m benchmarks.recipe "$(KDET_DATA)/bccd" --runs peer default 4 --keep $(BENCH_RUNS)
 	$(BIN)/python -m benchmarks.overheads $(BENCH_RUNS)/default/model.keras "$(KDET_DATA)/bccd"
 	$(BIN)/python -m benchmarks.exports $(BENCH_RUNS)/default/model.keras "$(KDET_DATA)/bccd"
 else
