@@ -7,17 +7,21 @@ from kdet._registration import register_when_keras_loads
 from kdet.errors import KdetError
 
 if TYPE_CHECKING:
-    from kdet import augment, distribute, losses
+    from kdet import augment, datasets, distribute, losses
     from kdet.data.dataset import Dataset
     from kdet.data.loading import load_dataset
     from kdet.data.sample import Sample
+    from kdet.evaluation.report import Report, evaluate
     from kdet.export.exported import load_exported
     from kdet.inference.detections import Detections
+    from kdet.inference.fusion import fuse
+    from kdet.inference.results import Results
     from kdet.layers.backbones.keras_backbone import KerasBackbone
     from kdet.models.faster_rcnn import FasterRCNN
     from kdet.models.loading import load_model
     from kdet.models.mask_rcnn import MaskRCNN
     from kdet.runs.checkpoints import Checkpoints
+    from kdet.watching.live_plot import LivePlot
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,10 +31,16 @@ __all__ = [
     "FasterRCNN",
     "KdetError",
     "KerasBackbone",
+    "LivePlot",
     "MaskRCNN",
+    "Report",
+    "Results",
     "Sample",
     "augment",
+    "datasets",
     "distribute",
+    "evaluate",
+    "fuse",
     "load_dataset",
     "load_exported",
     "load_model",
@@ -43,8 +53,13 @@ _HOMES = {
     "Detections": "kdet.inference.detections",
     "FasterRCNN": "kdet.models.faster_rcnn",
     "KerasBackbone": "kdet.layers.backbones.keras_backbone",
+    "LivePlot": "kdet.watching.live_plot",
     "MaskRCNN": "kdet.models.mask_rcnn",
+    "Report": "kdet.evaluation.report",
+    "Results": "kdet.inference.results",
     "Sample": "kdet.data.sample",
+    "evaluate": "kdet.evaluation.report",
+    "fuse": "kdet.inference.fusion",
     "load_dataset": "kdet.data.loading",
     "load_exported": "kdet.export.exported",
     "load_model": "kdet.models.loading",
@@ -52,7 +67,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("augment", "distribute", "losses"):
+    if name in ("augment", "datasets", "distribute", "losses"):
         return importlib.import_module(f"kdet.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'kdet' has no attribute {name!r}")

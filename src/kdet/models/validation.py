@@ -2,12 +2,14 @@
 
 import math
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from kdet.data.dataset import Dataset
 from kdet.data.examples import masks_of
 from kdet.data.feeds import holds_samples
+from kdet.data.sample import Sample
 from kdet.errors import KdetError
 from kdet.evaluation.coco import CocoScores, Truth, score
 from kdet.inference.detections import Detections
@@ -27,6 +29,13 @@ from kdet.notices import notify
 
 if TYPE_CHECKING:
     from kdet.models.detector import Detector
+
+_LATEST = WeakKeyDictionary["Detector", tuple[list[Sample], list[Detections]]]()
+
+
+def latest_validation(model: "Detector") -> tuple[list[Sample], list[Detections]]:
+    """The samples that the model was last evaluated on, and what it found. Empty for tensors."""
+    return _LATEST.get(model, ([], []))
 
 
 class Validation:
@@ -64,6 +73,7 @@ class Validation:
         # In the data's order, since equal scores are ranked by it.
         pairs = [results[index] for index in sorted(results)]
         truths, detections = [truth for truth, _ in pairs], [found for _, found in pairs]
+        _LATEST[model] = ([], []) if self._samples is None else (truths, detections)
         figures = _score(model, truths, detections, explain=self._is_first_run).figures
         self._is_first_run = False
         scores = {name: figures[name] for name in model.score_names}
@@ -76,7 +86,7 @@ class Validation:
         if self._samples is not None:
             sample = self._samples[int(batch["indices"][row])]
             found = in_original_pixels(found, row, batch["image_sizes"][row], sample.size)
-            return sample, unpad(found, sample.size, classes, sample.id)
+            return sample, unpad(found, sample.size, classes, sample.id, sample)
         real = batch["labels"][row] >= 0
         size = tuple(batch["image_sizes"][row].tolist())
         truth = Truth(
