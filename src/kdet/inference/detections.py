@@ -71,6 +71,11 @@ class Detections:
         self._check()
 
     @property
+    def sample(self) -> "Sample | None":
+        """The image that was searched, with its annotations if it has any, or None."""
+        return self._sample
+
+    @property
     def size(self) -> Size | None:
         """The image's (height, width), unless there is neither an image nor a mask to tell it."""
         return self._size if self._sample is None else self._sample.size
