@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import kdet
 from kdet.cli.folders import find_model
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from kdet.data.sample import Sample
     from kdet.evaluation.scores import CocoScores
     from kdet.export.exported import ExportedModel
-    from kdet.inference.detections import Detections
+    from kdet.inference.results import Results
     from kdet.models.detector import Detector
 
 LISTED_SCORE = 0.05
@@ -39,14 +39,22 @@ class TrainedModel:
         return model_class(masks=self.masks).from_preset(self.source, weights=self.weights)
 
     def detect(
-        self, samples: Sequence["Sample"], threshold: float | None, batch_size: int | None
-    ) -> list["Detections"]:
+        self,
+        samples: Sequence["Sample"],
+        threshold: float | None,
+        batch_size: int | None,
+        **views: Any,
+    ) -> "Results":
         from kdet.cli.progress import show_progress
 
         model, threshold = self.load(), LISTED_SCORE if threshold is None else threshold
         with show_progress("Detecting") as progress:
             return model.detect(
-                samples, score_threshold=threshold, batch_size=batch_size, callbacks=[progress]
+                samples,
+                score_threshold=threshold,
+                batch_size=batch_size,
+                callbacks=[progress],
+                **views,
             )
 
     def score(self, dataset: "Dataset", batch_size: int | None) -> "CocoScores":
@@ -64,9 +72,13 @@ class ExportedFile:
     source: Path
 
     def detect(
-        self, samples: Sequence["Sample"], threshold: float | None, batch_size: int | None
-    ) -> list["Detections"]:
-        return self._load(batch_size).detect(samples, score_threshold=threshold, verbose=1)
+        self,
+        samples: Sequence["Sample"],
+        threshold: float | None,
+        batch_size: int | None,
+        **views: Any,
+    ) -> "Results":
+        return self._load(batch_size).detect(samples, score_threshold=threshold, verbose=1, **views)
 
     def score(self, dataset: "Dataset", batch_size: int | None) -> "CocoScores":
         return self._load(batch_size).score(dataset, verbose=1)
