@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import kdet
-from kdet.cli import check, convert, demo, evaluate, export, predict, presets, train
+from kdet.cli import bundle, check, convert, demo, evaluate, export, predict, presets, train
 from kdet.cli.output import console
 from kdet.errors import KdetError
 
@@ -22,6 +22,7 @@ for command in (
     export.export,
     convert.convert,
     presets.presets,
+    bundle.bundle,
 ):
     app.command()(command)
 

@@ -30,7 +30,7 @@ def fetch(url: str, *, local: PathLike | None = None) -> Path:
     name = urlsplit(url).path.rpartition("/")[2]
     if local is not None:
         return _find_local(Path(local).expanduser(), name, url)
-    home = Path(os.environ.get("KDET_HOME") or "~/.cache/kdet").expanduser()
+    home = cache_home()
     cached = home / "weights" / name
     present = [file for file in (cached, home / name) if os.path.isfile(file)]  # noqa: PTH113
     for file in present:
@@ -38,11 +38,16 @@ def fetch(url: str, *, local: PathLike | None = None) -> Path:
             return file
     for file in present:
         notify(f"{file} is damaged or unreadable, so it is being downloaded again.")
-    with _locked(cached, url):
+    with locked(cached, f"download {url} and pass its path as `weights`"):
         # Another process may have fetched it while this one waited.
         if not _is_intact(cached):
             _download(url, cached)
     return cached
+
+
+def cache_home() -> Path:
+    """The folder that downloads are kept in."""
+    return Path(os.environ.get("KDET_HOME") or "~/.cache/kdet").expanduser()
 
 
 def _published_hash(name: str) -> str:
@@ -92,7 +97,8 @@ def _search(folder: Path, name: str) -> Iterator[Path]:
 
 
 @contextmanager
-def _locked(cached: Path, url: str) -> Iterator[None]:
+def locked(cached: Path, alternative: str) -> Iterator[None]:
+    """Let one process at a time make `cached`. `alternative` is how to do without the cache."""
     lock = filelock.FileLock(f"{cached}.lock")
     try:
         cached.parent.mkdir(parents=True, exist_ok=True)
@@ -108,7 +114,7 @@ def _locked(cached: Path, url: str) -> Iterator[None]:
     except (OSError, NotImplementedError) as error:
         raise KdetError(
             f"Can't write to {cached.parent} ({getattr(error, 'strerror', None) or error}). Set "
-            f"KDET_HOME to a writable folder, or download {url} and pass its path as `weights`."
+            f"KDET_HOME to a writable folder, or {alternative}."
         ) from error
     try:
         yield

@@ -1,0 +1,38 @@
+"""`kdet bundle`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from kdet.cli import options
+from kdet.cli.output import counted, report
+
+
+def bundle(
+    out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
+    preset: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME", help="Whose weights to add; can be repeated. Default: resnet18_lite."
+        ),
+    ] = None,
+    masks: options.Masks = False,
+    extra: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="An extra to add, such as onnx or dicom; can be repeated."),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Gather kdet, its wheels and weights in a folder, for a Kaggle kernel without internet."""
+    from kdet.offline.bundle import kernel_lines, write_bundle
+
+    presets, extras = preset or ["resnet18_lite"], extra or []
+    folder = write_bundle(out, presets, masks=masks, extras=extras)
+    sizes = {file.name: file.stat().st_size for file in sorted(folder.glob("[!.]*"))}
+    lines = [
+        f"Wrote {out}: {counted(len(sizes), 'file')}, {sum(sizes.values()) / 1e6:.0f} MB.",
+        "Upload it as a Kaggle data set called kdet-bundle, attach that to the kernel, and run:",
+        *(f"  {line}" for line in kernel_lines(presets[0], masks=masks, extras=extras)),
+    ]
+    report("\n".join(lines), {"out": str(out), "files": sizes}, as_json=as_json)

@@ -1,0 +1,77 @@
+"""Writing the bundle: one flat folder, since Kaggle's uploader skips subfolders by default."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from kdet.data.writers.destination import check_destination, draft_folder, write_file
+from kdet.errors import KdetError
+from kdet.models.presets import MASK_PRESETS, PRESETS, Preset
+from kdet.offline import kaggle
+from kdet.offline.own_wheel import write_own_wheel
+from kdet.offline.wheels import download_wheels, lacking
+from kdet.weights import download
+
+_MOUNT = "/kaggle/input/kdet-bundle"
+
+
+def write_bundle(out: Path, presets: Sequence[str], *, masks: bool, extras: Sequence[str]) -> Path:
+    """Write the wheels, the presets' weights and a README to a new folder, and return it."""
+    chosen = [_preset(name, masks=masks) for name in presets]
+    requirements = lacking(extras)
+    folder = check_destination(out)
+    with draft_folder(folder) as draft:
+        write_own_wheel(draft)
+        download_wheels(requirements, draft)
+        for preset in chosen:
+            _copy_weights(preset, draft)
+        write_file(draft / "README.md", _readme(presets, masks=masks, extras=extras))
+    return folder
+
+
+def kernel_lines(preset: str, *, masks: bool, extras: Sequence[str]) -> tuple[str, str]:
+    """What a kernel runs to install kdet, and to make a model."""
+    package = f'"kdet[{",".join(extras)}]"' if extras else "kdet"
+    model = "MaskRCNN" if masks else "FasterRCNN"
+    return (
+        f"%pip install --no-index --find-links {_MOUNT} {package}",
+        f'model = kdet.{model}.from_preset("{preset}", classes=train.classes, weights="{_MOUNT}")',
+    )
+
+
+def _preset(name: str, *, masks: bool) -> Preset:
+    presets = MASK_PRESETS if masks else PRESETS
+    if name not in presets:
+        kind = "preset with masks" if masks else "preset"
+        raise KdetError(f"There is no {kind} called {name!r}. Choose {', '.join(presets)}.")
+    return presets[name]
+
+
+def _copy_weights(preset: Preset, folder: Path) -> None:
+    """Under the name by which `weights=FOLDER` tells one preset's file from another's."""
+    name = preset.weights.rpartition("/")[2]
+    if preset.is_coco:
+        shutil.copyfile(download.fetch(preset.weights), folder / name)
+    else:
+        from kdet.weights import timm  # It imports Keras.
+
+        shutil.copyfile(timm.fetch(preset.weights), folder / f"{name}.safetensors")
+
+
+def _readme(presets: Sequence[str], *, masks: bool, extras: Sequence[str]) -> str:
+    install, make = kernel_lines(presets[0], masks=masks, extras=extras)
+    return f"""\
+# kdet for a Kaggle kernel without internet
+
+Upload this folder as a private data set called kdet-bundle, and attach it to the kernel. If the
+kernel shows it at another path than {_MOUNT}, use that one.
+
+    {install}
+
+Then, after `import kdet` and loading `train`:
+
+    {make}
+
+The wheels are for Python {kaggle.PYTHON} on x86-64 Linux. The weights are for {", ".join(presets)}.
+Each file stays under its publisher's terms.
+"""

@@ -1,0 +1,72 @@
+"""The wheels that kdet needs and Kaggle may lack, for Kaggle's Python and not the local one."""
+
+import importlib.util
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from kdet.errors import KdetError
+from kdet.notices import notify
+from kdet.offline import kaggle
+from kdet.offline.own_wheel import installed
+
+
+def lacking(extras: Sequence[str]) -> list[str]:
+    """The requirements of kdet and of these extras that Kaggle may not meet."""
+    distribution = installed()
+    known = sorted(set(distribution.metadata.get_all("Provides-Extra") or ()) - {"dev"})
+    for extra in extras:
+        if extra not in known:
+            raise KdetError(f"There is no extra {extra!r} to bundle. Choose {', '.join(known)}.")
+    places = [kaggle.MARKERS | {"extra": extra} for extra in ("", *extras)]
+    return [
+        f"{need.name}{need.specifier}"
+        for need in map(Requirement, distribution.requires or ())
+        if canonicalize_name(need.name) not in kaggle.PRESENT
+        and (need.marker is None or any(map(need.marker.evaluate, places)))
+    ]
+
+
+def download_wheels(requirements: Sequence[str], folder: Path) -> None:
+    """Have pip choose releases that fit Kaggle's versions, from the index that it is set up for."""
+    if importlib.util.find_spec("pip") is None:
+        raise KdetError(f"Bundling needs pip. Add it with `{sys.executable} -m ensurepip`.")
+    notify(f"Downloading wheels for Kaggle's Python {kaggle.PYTHON}.")
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        pins = scratch / "pins.txt"
+        pins.write_text("".join(f"{name}=={version}\n" for name, version in kaggle.PINS.items()))
+        command = [
+            *(sys.executable, "-m", "pip", "download", "--quiet", "--disable-pip-version-check"),
+            *("--no-input", "--retries=2", "--only-binary=:all:", "--implementation=cp"),
+            *(f"--python-version={kaggle.PYTHON}", f"--constraint={pins}", f"--dest={scratch}"),
+            *(f"--platform={platform}" for platform in kaggle.PLATFORMS),
+            *requirements,
+        ]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            raise KdetError(
+                f"pip can't download the wheels ({_complaint(done.stderr)}). "
+                "Make the bundle on a machine where pip reaches its index."
+            )
+        for wheel in scratch.glob("*.whl"):
+            if canonicalize_name(wheel.name.partition("-")[0]) not in kaggle.PRESENT:
+                # Kaggle drops a + from a file's name, after which pip would not know the wheel.
+                if "+" in wheel.name:
+                    raise KdetError(
+                        f"pip chose {wheel.name}, a local build that Kaggle would rename. "
+                        "Take its source out of pip's find-links or extra-index-url."
+                    )
+                shutil.copyfile(wheel, folder / wheel.name)
+
+
+def _complaint(output: str) -> str:
+    lines = output.strip().splitlines() or ["it gave no reason"]
+    errors = [line.removeprefix("ERROR: ") for line in lines if line.startswith("ERROR: ")]
+    return (errors[0] if errors else lines[-1]).rstrip(".")
