@@ -76,3 +76,10 @@ def test_what_is_no_export_is_explained(tmp_path):
     for name, message in (("missing", "does not exist"), ("model.keras", "load_model")):
         with pytest.raises(kdet.KdetError, match=message):
             kdet.load_exported(tmp_path / name)
+
+
+def test_tiles_and_flips():
+    image = painted((64, 160), (70, 10, 90, 30))
+    (found,) = ExportedModel(PLAN, bright_finder).detect(image, tile=(64, 96), flip=True)
+    assert found.boxes.tolist() == [[70, 10, 90, 30]] * 2
+    assert found.names == ["b", "a"]

@@ -77,3 +77,29 @@ def test_a_list_of_samples_is_treated_as_its_dataset(trained):
     whole, listed = (trained.predict(x, verbose=0)["boxes"] for x in (dataset, list(dataset)))
     assert whole.max() > 64
     np.testing.assert_array_equal(listed, whole)
+
+
+def test_tiles_find_what_is_too_small_in_the_whole_image(trained):
+    images, targets = rectangles(6)
+    boxes = (targets["boxes"] + np.arange(6)[:, None, None] * (64, 0, 64, 0))[
+        targets["labels"] >= 0
+    ]
+
+    def recall(**options):
+        (found,) = trained.detect(np.hstack(images), **options)
+        return np.mean([any(iou(own, box) > 0.5 for own in found[:20].boxes) for box in boxes])
+
+    assert recall(tile=64) > 0.7 > 0.3 > recall()
+    assert recall(tile=64, flip=True, scales=(1, 1.2)) > 0.7
+
+
+def test_a_scale_multiplies_the_models_image_size(trained, monkeypatch):
+    sizes, predict = [], trained.runner.predict
+
+    def record(batch, limits):
+        sizes.extend(batch["image_sizes"].tolist())
+        return predict(batch, limits)
+
+    monkeypatch.setattr(trained.runner, "predict", record)
+    trained.detect(rectangles(1)[0], scales=(0.5, 1.5))
+    assert sizes == [[32, 32], [96, 96]]

@@ -59,6 +59,11 @@ Download = Annotated[
 BatchSize = Annotated[
     int | None, typer.Option("--batch-size", min=1, help="Images a step. Default: the preset's.")
 ]
+Tile = Annotated[
+    int | None,
+    typer.Option("--tile", min=32, metavar="PIXELS", help="Cut images into tiles of this side."),
+]
+Flip = Annotated[bool, typer.Option("--flip", help="Also look at each image's mirror image.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 
 

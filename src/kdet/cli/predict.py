@@ -34,6 +34,8 @@ def predict(
             help=f"The lowest score kept. Default: {LISTED_SCORE} listed, {DRAWN_SCORE} drawn.",
         ),
     ] = None,
+    tile: options.Tile = None,
+    flip: options.Flip = False,
     batch_size: options.BatchSize = None,
     weights: options.Weights = None,
     masks: options.Masks = False,
@@ -50,7 +52,7 @@ def predict(
     drawn = DRAWN_SCORE if score_threshold is None else score_threshold
 
     with quiet_tensorflow():
-        results = trained.detect(samples, score_threshold, batch_size)
+        results = trained.detect(samples, score_threshold, batch_size, tile=tile, flip=flip)
     pictures = write_pictures(results, out, score_threshold=drawn)
     records = [
         {"image": str(sample.path), "picture": picture.name, **result.to_dict()}

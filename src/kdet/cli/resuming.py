@@ -26,12 +26,13 @@ DEFAULTS: Settings = {
     "weights": None,
     "overrides": {},
     "epochs": None,
+    "tile": None,
     "seed": 0,
     "pretrained": True,
     "augment": True,  # or False, or a list of names
 }
 # The others may change: data is known by its content, wherever it lies, and epochs may be added.
-_FIXED = ("masks", "preset", "weights", "seed", "pretrained", "augment")
+_FIXED = ("masks", "preset", "weights", "seed", "pretrained", "augment", "tile")
 
 
 def merged(saved: Settings, given: Settings) -> Settings:

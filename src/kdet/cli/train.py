@@ -51,6 +51,7 @@ def train(
     max_size: Annotated[
         int | None, Option(min=1, help="Keep each image's long side within this.")
     ] = None,
+    tile: options.Tile = None,
     seed: Annotated[
         int | None,
         Option(min=0, max=2**31 - 1, help="Fixes weights, order and held-out images. Default: 0."),
@@ -94,6 +95,7 @@ def train(
         weights=weights,
         overrides=overrides,
         epochs=epochs,
+        tile=tile,
         seed=seed,
         pretrained=False if no_pretrained else None,
         augment=_augment(augment, no_augment),

@@ -89,6 +89,18 @@ def chunks(indices: list[int], size: int) -> list[list[int]]:
     return [indices[start : start + size] for start in range(0, len(indices), size)]
 
 
+def image_of(sample: "Sample") -> np.ndarray:
+    """The sample's pixels, if they still have the size that its boxes are for."""
+    image, size = sample.image, sample.size
+    if image.shape[:2] != size:
+        raise KdetError(
+            f"{sample.path or sample.id}: the image is {image.shape[1]}×{image.shape[0]} "
+            f"pixels, but its boxes are for {size[1]}×{size[0]}. If the file has changed, "
+            "load the data set again."
+        )
+    return image
+
+
 class SampleLoader:
     """Turns indices into a batch. Holds no pixels, and may be called from several threads."""
 
@@ -136,13 +148,7 @@ class SampleLoader:
 
     def _example(self, index: int) -> Example:
         sample = self._samples[index]
-        image, size = sample.image, sample.size
-        if image.shape[:2] != size:
-            raise KdetError(
-                f"{sample.path or sample.id}: the image is {image.shape[1]}×{image.shape[0]} "
-                f"pixels, but its boxes are for {size[1]}×{size[0]}. If the file has changed, "
-                "load the data set again."
-            )
+        image, size = image_of(sample), sample.size
         masks = _drawn(sample) if self._with_masks else (None, None)
         objects = Objects(sample.boxes, sample.labels, sample.is_crowd, *masks)
         canvas, weight = self.canvases[index], self._weights[index]

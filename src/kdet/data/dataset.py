@@ -107,6 +107,11 @@ class Dataset:
             f"{len(self.issues)} issues; classes {quote(self.classes)}>"
         )
 
+    def _repr_html_(self) -> str:
+        from kdet.data.display import dataset_html
+
+        return dataset_html(self)
+
     @property
     def max_objects(self) -> int:
         """The most boxes in one image, not counting crowds."""
@@ -182,6 +187,28 @@ class Dataset:
         issues += similar_names(classes, "The renamed data set")
         table = self._table.with_objects(labels=labels)
         return Dataset(table, classes, [ids[name] for name in classes], issues)
+
+    def tiles(
+        self,
+        size: int | tuple[int, int],
+        *,
+        overlap: float = 0.25,
+        min_visible: float = 0.25,
+        drop_empty: bool = False,
+    ) -> "Dataset":
+        """Each image cut into tiles, to train on for `detect(tile=size)`. No file is written.
+
+        Args:
+            size: A tile's side, or its height and width, in the images' own pixels.
+            overlap: The least share of a tile's side that its neighbour covers too.
+            min_visible: A tile holds the objects of which it shows this share, cut to its edges.
+            drop_empty: Leave out the tiles that hold no object.
+        """
+        from kdet.data.tiling import tiled
+        from kdet.data.windows import Grid
+
+        table = tiled(self, Grid.of(size, overlap), min_visible, drop_empty=drop_empty)
+        return Dataset(table, self.classes, self.class_ids, self.issues)
 
     def check(
         self,

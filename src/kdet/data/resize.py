@@ -51,6 +51,11 @@ class ResizeRule:
         scale = min(self.min_size / min(height, width), self.max_size / max(height, width))
         return max(1, int(height * scale)), max(1, int(width * scale))
 
+    def scaled(self, scale: float) -> "ResizeRule":
+        """The rule for images `scale` times as wide."""
+        short, long = (max(1, round(side * scale)) for side in (self.min_size, self.max_size))
+        return ResizeRule(short, long, self.canvas)
+
     def shrunk(self, scale: float) -> "ResizeRule":
         """The rule for images about `scale` times as wide, whose short side fills its canvas."""
         short = STRIDE * max(1, round(self.min_size * scale / STRIDE))

@@ -1,5 +1,6 @@
 """An exported model, run by its own runtime."""
 
+from collections.abc import Iterator, Sequence
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from rich.progress import track
 
 from kdet.data.dataset import Dataset
 from kdet.data.prefetching import prefetched
+from kdet.data.sample import Sample
 from kdet.errors import KdetError
 from kdet.evaluation.coco import CocoScores, score
 from kdet.export.canvas import Batches
@@ -16,8 +18,9 @@ from kdet.export.formats import format_held, module_of
 from kdet.export.plan import Plan, Run
 from kdet.files import PathLike
 from kdet.inference.detections import Detections
-from kdet.inference.inputs import as_samples
 from kdet.inference.padded import in_original_pixels, unpad
+from kdet.inference.results import Results
+from kdet.inference.views import Views
 
 
 def load_exported(path: PathLike) -> "ExportedModel":
@@ -51,30 +54,31 @@ class ExportedModel:
         *,
         score_threshold: float | None = None,
         max_detections: int | None = None,
+        tile: int | tuple[int, int] | None = None,
+        overlap: float = 0.25,
+        flip: bool | str = False,
         verbose: Any = 0,
-    ) -> list[Detections]:
+    ) -> Results:
         """One `Detections` for each image, in that image's own pixels.
 
         Args:
             images: One or many paths, arrays or PIL images of any size, a folder, or a `Dataset`.
             score_threshold: By default the export's, and never lower.
-            max_detections: By default the export's, and never more.
+            max_detections: By default the export's, and never more. With `tile`, the default holds
+                for each tile.
+            tile: Detect in tiles of this side, or height and width, and merge what they show.
+            overlap: The least share of a tile's side that its neighbour covers too.
+            flip: Also look at mirror images: True or "horizontal", "vertical", or "both".
             verbose: Whether a terminal shows a progress bar.
         """
         self._check_limits(score_threshold, max_detections)
-        batches, classes, results = Batches(self._plan, as_samples(images)), self.classes, []
-        loaded = prefetched(batches.__getitem__, range(len(batches)))
-        console = Console(stderr=True, force_jupyter=False)
-        if verbose and console.is_interactive:
-            loaded = iter(track(loaded, "Detecting", len(batches), console=console, transient=True))
-        for step, batch in enumerate(loaded):
-            found = self._run(batch)
-            found = found | {"confidence": found["scores"], "num_detections": found["counts"]}
-            for row, sample in enumerate(batches.samples(step)):
-                image = in_original_pixels(found, row, batch["image_sizes"][row], sample.size)
-                kept = unpad(image, sample.size, classes, sample.id, sample)[:max_detections]
-                results.append(kept[kept.scores > score_threshold] if score_threshold else kept)
-        return results
+        return Views.of(tile, overlap, flip).detect(
+            images,
+            lambda samples, _: enumerate(self._find(samples, verbose)),
+            above=self._plan.score_threshold if score_threshold is None else score_threshold,
+            most=max_detections,
+            model_limit=self._plan.max_detections,
+        )
 
     def score(self, dataset: Dataset, *, verbose: Any = 0) -> CocoScores:
         """The twelve COCO figures and AP per class on a `Dataset`."""
@@ -94,6 +98,19 @@ class ExportedModel:
             f"<ExportedModel: {plan.format}, {plan.precision}, {len(plan.classes)} classes, "
             f"input {[plan.batch_size, *plan.canvas, 3]}>"
         )
+
+    def _find(self, samples: Sequence[Sample], verbose: Any) -> Iterator[Detections]:
+        batches, classes = Batches(self._plan, samples), self.classes
+        loaded = prefetched(batches.__getitem__, range(len(batches)))
+        console = Console(stderr=True, force_jupyter=False)
+        if verbose and console.is_interactive:
+            loaded = iter(track(loaded, "Detecting", len(batches), console=console, transient=True))
+        for step, batch in enumerate(loaded):
+            found = self._run(batch)
+            found = found | {"confidence": found["scores"], "num_detections": found["counts"]}
+            for row, sample in enumerate(batches.samples(step)):
+                image = in_original_pixels(found, row, batch["image_sizes"][row], sample.size)
+                yield unpad(image, sample.size, classes, sample.id, sample)
 
     def _relabelled(self, dataset: Dataset) -> Dataset:
         """Classes are matched by name, or by position where the model had no names."""

@@ -16,7 +16,8 @@ from kdet.export import exporting
 from kdet.export.planning import Request
 from kdet.export.report import ExportReport
 from kdet.files import PathLike
-from kdet.inference.detections import Detections
+from kdet.inference.results import Results
+from kdet.inference.views import Views
 from kdet.keras_internals import higher_is_better
 from kdet.layers.backbones.backbone import Backbone
 from kdet.layers.backbones.catalogue import make_backbone
@@ -273,20 +274,27 @@ class Detector(Steps):
         *,
         score_threshold: float | None = None,
         max_detections: int | None = None,
+        tile: int | tuple[int, int] | None = None,
+        overlap: float = 0.25,
+        flip: bool | str = False,
+        scales: Sequence[float] = (1,),
         batch_size: int | None = None,
         verbose: Any = 0,
         callbacks: Any = None,
-    ) -> list[Detections]:
+    ) -> Results:
         """One `Detections` for each image, in that image's own pixels.
 
         Args:
             images: One or many paths, arrays or PIL images of any size, a folder, or a `Dataset`.
             score_threshold: By default the model's, which is 0.05 unless it was set.
-            max_detections: By default the model's.
+            max_detections: By default the model's, which with `tile` holds for each tile.
+            tile: Detect in tiles of this side, or height and width, and merge what they show.
+            overlap: The least share of a tile's side that its neighbour covers too.
+            flip: Also look at mirror images: True or "horizontal", "vertical", or "both".
+            scales: Look at each of these multiples of the model's image size.
         """
-        given = {"score_threshold": score_threshold, "max_detections": max_detections}
-        wanted = self.settings.updated(**{k: v for k, v in given.items() if v is not None}).limits
-        return prediction.detect(self, images, wanted, batch_size, verbose, callbacks)
+        views, limits = Views.of(tile, overlap, flip, scales), (score_threshold, max_detections)
+        return prediction.detect(self, images, views, *limits, batch_size, verbose, callbacks)
 
     def train_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False

@@ -23,15 +23,17 @@ if TYPE_CHECKING:
 Logs = dict[str, float]
 
 
-def feed_for(model: "Detector", x: Any, y: Any, batch_size: int | None, **options: Any) -> Feed:
-    """`x` and `y` as batches for this model."""
+def feed_for(
+    model: "Detector", x: Any, y: Any, batch_size: int | None, scale: float = 1, **options: Any
+) -> Feed:
+    """`x` and `y` as batches for this model, at `scale` times its image size."""
     inputs = model.settings.inputs
     if batch_size is None:
         batch_size = model.settings.recipe.batch_size
     feed = make_feed(
         x,
         y,
-        rule=inputs.rule,
+        rule=inputs.rule.scaled(scale),
         num_classes=model.num_classes,
         box_format=inputs.bounding_box_format,
         batch_size=checked("batch_size", batch_size, 1),

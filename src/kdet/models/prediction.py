@@ -1,6 +1,6 @@
 """The prediction loop, behind `predict` and `detect`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -8,9 +8,11 @@ import numpy as np
 
 from kdet.data.box_formats import from_xyxy
 from kdet.data.feeds import Batch, Feed, holds_samples
+from kdet.data.sample import Sample
 from kdet.inference.detections import Detections
-from kdet.inference.inputs import as_samples
 from kdet.inference.padded import in_original_pixels, unpad
+from kdet.inference.results import Results
+from kdet.inference.views import Views
 from kdet.models.looping import callback_list, feed_for, is_stopped, one_pass, step_count
 from kdet.models.settings import Limits
 
@@ -43,29 +45,33 @@ def predict(
 def detect(
     model: "Detector",
     images: Any,
-    wanted: Limits,
+    views: Views,
+    score_threshold: float | None,
+    max_detections: int | None,
     batch_size: int | None,
     verbose: Any,
     callbacks: Any,
-) -> list[Detections]:
+) -> Results:
     """The `Detections` of each image, in order."""
-    samples, classes = as_samples(images), model.class_list.labels
-    if not len(samples):
-        return []
-    feed = feed_for(model, samples, None, batch_size, training=False, with_targets=False)
+    given = {"score_threshold": score_threshold, "max_detections": max_detections}
+    wanted = model.settings.updated(**{k: v for k, v in given.items() if v is not None}).limits
     # Suppression goes best first, so a stricter request is a prefix of a looser one's result.
     # Cutting that afterwards saves a trace for each new threshold.
     limits = model.settings.limits.allowing(wanted.max_detections)
     if wanted.score_threshold < limits.score_threshold:
         limits = replace(limits, score_threshold=0.0)
-    results = {}
-    for batch, found in _run(model, feed, None, limits, verbose, callbacks):
-        for row, index in enumerate(batch["indices"].tolist()):
-            sample = samples[index]
-            image = in_original_pixels(found, row, batch["image_sizes"][row], sample.size)
-            kept = unpad(image, sample.size, classes, sample.id, sample)[: wanted.max_detections]
-            results[index] = kept[kept.scores > wanted.score_threshold]
-    return [results[index] for index in sorted(results)]
+    classes = model.class_list.labels
+
+    def find(samples: Sequence[Sample], scale: float) -> Iterator[tuple[int, Detections]]:
+        feed = feed_for(model, samples, None, batch_size, scale, training=False, with_targets=False)
+        for batch, found in _run(model, feed, None, limits, verbose, callbacks):
+            for row, index in enumerate(batch["indices"].tolist()):
+                sample = samples[index]
+                image = in_original_pixels(found, row, batch["image_sizes"][row], sample.size)
+                yield index, unpad(image, sample.size, classes, sample.id, sample)
+
+    above, most = wanted.score_threshold, wanted.max_detections
+    return views.detect(images, find, above=above, most=max_detections, model_limit=most)
 
 
 def _run(

@@ -1,0 +1,67 @@
+"""A data set's images cut into tiles, each with its part of the objects."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from kdet.data.moved_masks import Moved
+from kdet.data.sample import Sample, box_areas
+from kdet.data.table import Table, TableBuilder
+from kdet.data.windows import Grid, Recent, Whole, Window
+from kdet.errors import KdetError
+from kdet.notices import notify
+
+# Training takes tiles in any order, so each image that stays decoded saves time.
+_DECODED_BYTES = 2**30
+
+
+def tiled(samples: Iterable[Sample], grid: Grid, min_visible: Any, *, drop_empty: bool) -> Table:
+    """The tiles of all images. Their pixels stay in the images' files."""
+    if not isinstance(min_visible, Real) or not 0 <= float(min_visible) <= 1:
+        raise KdetError(f"min_visible must be a share from 0 to 1, got {min_visible!r}.")
+    builder, recent, lost = TableBuilder("object"), Recent(_DECODED_BYTES), []
+    for sample in samples:
+        whole, is_seen = Whole(sample, recent), np.zeros(len(sample.boxes), bool)
+        for frame in grid.frames(sample.size):
+            tile, rows = _cut(whole, frame, float(min_visible))
+            is_seen[rows] = True
+            if len(rows) or not drop_empty:
+                file = str(sample.path or sample.id)
+                builder.add(tile, file=file, size=tile.size, rows=list(rows + 1), has_areas=True)
+        lost += [sample.id] * int((~is_seen).sum())
+    table = builder.build()
+    if not len(table):
+        raise KdetError("No tile holds an object. Leave out drop_empty, or lower min_visible.")
+    if lost:
+        notify(
+            f"Left out {len(lost)} boxes, the first in {lost[0]}, of which no tile shows "
+            f"{float(min_visible):.0%}. Make the tiles larger, or lower min_visible."
+        )
+    return replace(table, images=replace(table.images, is_measured=np.ones(len(table), bool)))
+
+
+def _cut(whole: Whole, frame: np.ndarray, min_visible: float) -> tuple[Sample, np.ndarray]:
+    """One tile, and the rows of the image's objects that it holds."""
+    sample, window = whole.sample, Window(whole, frame.tolist())
+    (left, top), (height, width) = frame[:2].tolist(), window.size
+    boxes = (sample.boxes - (left, top, left, top)).clip(0, (width, height, width, height))
+    inside, own = box_areas(boxes), box_areas(sample.boxes)
+    # An object that is larger than a tile is judged by how much of the tile it fills.
+    is_visible = inside >= min_visible * np.minimum(own, height * width) * (1 - 1e-6)
+    rows = np.flatnonzero((inside > 0) & (is_visible | sample.is_crowd))
+    masks = [sample.instance_masks[row] for row in rows]
+    tile = Sample(
+        window,
+        boxes[rows],
+        sample.labels[rows],
+        masks=[mask and Moved(mask, sample.size, -left, -top) for mask in masks],
+        id=f"{sample.id}_{left}_{top}",
+        is_crowd=sample.is_crowd[rows],
+        is_difficult=sample.is_difficult[rows],
+        areas=sample.areas[rows] * inside[rows] / own[rows],
+        size=window.size,
+    )
+    return tile, rows

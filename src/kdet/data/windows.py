@@ -1,0 +1,114 @@
+"""Parts of a large image, as images of their own whose pixels are cut out at each use."""
+
+import io
+import math
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from kdet.data.batching import image_of
+from kdet.data.image_files import Embedded
+from kdet.data.resize import Size
+from kdet.data.sample import Sample
+from kdet.errors import KdetError
+
+Mirror = tuple[bool, bool]  # whether left and right change places, and whether top and bottom do
+UPRIGHT: Mirror = (False, False)
+
+_MIN_SIDE = 32
+_MAX_OVERLAP = 0.9
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Tiles of one size that cover an image, spread evenly."""
+
+    size: Size
+    overlap: float
+
+    @classmethod
+    def of(cls, size: Any, overlap: Any) -> "Grid":
+        """From a user's arguments."""
+        sides: Any = size if isinstance(size, list | tuple) else (size, size)
+        if len(sides) != 2 or not all(isinstance(s, Integral) and s >= _MIN_SIDE for s in sides):
+            raise KdetError(
+                f"A tile's size must be a whole number of pixels from {_MIN_SIDE}, such as 640, "
+                f"or a height and a width, such as (480, 640); got {size!r}."
+            )
+        if not isinstance(overlap, Real) or not 0 <= float(overlap) <= _MAX_OVERLAP:
+            raise KdetError(
+                f"overlap is the share of a tile that the next one covers too, from 0 to "
+                f"{_MAX_OVERLAP}, such as 0.25; got {overlap!r}."
+            )
+        return cls((int(sides[0]), int(sides[1])), float(overlap))
+
+    def frames(self, image: Size) -> np.ndarray:
+        """int64 `[T, 4]`, as xyxy and row by row. No tile reaches beyond the image."""
+        height, width = np.minimum(self.size, image).tolist()
+        tops, lefts = self._starts(image[0], height), self._starts(image[1], width)
+        return np.array([(x, y, x + width, y + height) for y in tops for x in lefts], np.int64)
+
+    def _starts(self, length: int, side: int) -> list[int]:
+        steps = math.ceil((length - side) / (side * (1 - self.overlap)) - 1e-9)
+        return np.linspace(0, length - side, steps + 1).round().astype(int).tolist()
+
+
+class Recent:
+    """Keeps the images that were decoded last alive: up to `budget` bytes, and at least one."""
+
+    def __init__(self, budget: int) -> None:
+        self._budget, self._bytes = budget, 0
+        self._images, self._lock = deque[np.ndarray](), threading.Lock()
+
+    def keep(self, pixels: np.ndarray) -> None:
+        with self._lock:
+            self._images.append(pixels)
+            self._bytes += pixels.nbytes
+            while self._bytes > self._budget and len(self._images) > 1:
+                self._bytes -= self._images.popleft().nbytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Recent, (self._budget,)
+
+
+class Whole:
+    """An image that is decoded once for all its windows, while it is among the recent ones."""
+
+    def __init__(self, sample: Sample, recent: Recent) -> None:
+        self.sample, self._recent, self._lock = sample, recent, threading.Lock()
+        self._pixels: Callable[[], np.ndarray | None] = lambda: None
+
+    def pixels(self) -> np.ndarray:
+        with self._lock:
+            if (pixels := self._pixels()) is None:
+                pixels = image_of(self.sample)
+                self._pixels = weakref.ref(pixels)
+                self._recent.keep(pixels)
+            return pixels
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Whole, (self.sample, self._recent)
+
+
+class Window(Embedded):
+    """The part of an image within an xyxy `frame`, perhaps mirrored."""
+
+    def __init__(self, whole: Whole, frame: list[int], mirror: Mirror = UPRIGHT) -> None:
+        self._whole, self._frame, self._mirror = whole, frame, mirror
+        self.name = f"{whole.sample.path or whole.sample.id} (the tile at {frame[0]}, {frame[1]})"
+        self.size: Size = (frame[3] - frame[1], frame[2] - frame[0])
+
+    def read(self) -> bytes:
+        left, top, right, bottom = self._frame
+        across, down = (-1 if is_mirrored else 1 for is_mirrored in self._mirror)
+        pixels = self._whole.pixels()[top:bottom, left:right][::down, ::across]
+        encoded = io.BytesIO()
+        Image.fromarray(pixels).save(encoded, "BMP")  # lossless, and about as quick as a copy
+        return encoded.getvalue()

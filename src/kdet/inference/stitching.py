@@ -1,0 +1,119 @@
+"""One image's detections from those of its overlapping tiles.
+
+Suppression by IoU fails here: the piece of an object that a tile's edge cuts off overlaps the whole
+too little. So two tiles' boxes are compared only within the strip that both tiles see.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from kdet.data.masks import Mask
+from kdet.data.moved_masks import Joined, Moved
+from kdet.data.sample import Sample
+from kdet.data.windows import Mirror
+from kdet.inference.detections import Detections
+from kdet.inference.overlaps import pairwise_iou
+
+_SAME_IOU = 0.5
+# A box that ends within this share of a tile's side from its edge may go on beyond it.
+_EDGE = 0.01
+# A tile's view of an object counts if it scores this share of the best view's score.
+_CREDIBLE = 0.5
+
+
+def stitch(
+    sample: Sample, frames: np.ndarray, tiles: Sequence[Detections], mirror: Mirror
+) -> Detections:
+    """`tiles` were found in the xyxy `frames` `[T, 4]` of `sample`, each of them mirrored."""
+    pieces = _Pieces(sample, frames, tiles, mirror)
+    merged = [one for group in pieces.groups() if (one := pieces.merged(group))]
+    merged.sort(key=lambda one: -one[2])
+    boxes, labels, scores, masks = zip(*merged, strict=True) if merged else [()] * 4
+    return Detections(
+        id=sample.id,
+        boxes=np.minimum(np.reshape(boxes, (-1, 4)), sample.size[::-1] * 2),
+        labels=labels,
+        scores=scores,
+        classes=tiles[0].classes,
+        image=sample,
+        masks=None if tiles[0].instance_masks is None else masks,
+    )
+
+
+class _Pieces:
+    """All tiles' detections as flat columns, in the image's pixels."""
+
+    def __init__(
+        self, sample: Sample, frames: np.ndarray, tiles: Sequence[Detections], mirror: Mirror
+    ) -> None:
+        placed = list(zip(frames, tiles, strict=True))
+        self._frames, self._starts = frames, np.cumsum([0, *map(len, tiles)])
+        self._owners = np.repeat(np.arange(len(tiles)), np.diff(self._starts))
+        self._boxes = np.concatenate([_in_image(t.boxes, frame, mirror) for frame, t in placed])
+        self._labels = np.concatenate([tile.labels for tile in tiles])
+        self._scores = np.concatenate([tile.scores for tile in tiles]).astype(np.float64)
+        self._masks = [
+            Moved(mask, (bottom - top, right - left), left, top, mirror)
+            for (left, top, right, bottom), tile in zip(frames.tolist(), tiles, strict=True)
+            for mask in tile.instance_masks or ()
+        ]
+        # What each tile sees whole. The image's own edges cut nothing off.
+        outwards = np.array([-1, -1, 1, 1])
+        margins = _EDGE * np.tile(frames[:, 2:] - frames[:, :2], 2)
+        is_outer = frames == (0, 0, *sample.size[::-1])
+        self._interiors = frames + outwards * np.where(is_outer, np.inf, -margins)
+        self._is_whole = _is_within(self._boxes, self._interiors[self._owners])
+
+    def groups(self) -> list[np.ndarray]:
+        """The rows that show each object: at most one a tile, the surest pairs joined first."""
+        group_of = [{int(owner): row} for row, owner in enumerate(self._owners)]
+        for _, a, b in sorted(self._pairs(), reverse=True):
+            if group_of[a].keys().isdisjoint(group_of[b]):
+                joined = group_of[a] | group_of[b]
+                for row in joined.values():
+                    group_of[row] = joined
+        distinct = {id(group): group for group in group_of}.values()
+        return [np.array(list(group.values())) for group in distinct]
+
+    def merged(self, rows: np.ndarray) -> tuple[np.ndarray, int, float, Mask | None] | None:
+        """One object's box, label, score and mask, or None if it is only a stray piece."""
+        is_seen_whole, label = self._is_whole[rows].any(), int(self._labels[rows[0]])
+        rows = rows[self._scores[rows] >= _CREDIBLE * self._scores[rows].max()]
+        if len(whole := rows[self._is_whole[rows]]):
+            scores = self._scores[whole]
+            box = np.average(self._boxes[whole], axis=0, weights=np.maximum(scores, 1e-12))
+            mask = self._masks[whole[scores.argmax()]] if self._masks else None
+            return box, label, float(scores.mean()), mask
+        box = np.r_[self._boxes[rows, :2].min(axis=0), self._boxes[rows, 2:].max(axis=0)]
+        if not is_seen_whole and _is_within(box, self._interiors).any():
+            return None  # another tile had all of it in view, and found no such thing
+        mask = Joined([self._masks[row] for row in rows]) if self._masks else None
+        return box, label, float(self._scores[rows].max()), mask
+
+    def _pairs(self) -> Iterator[tuple[float, int, int]]:
+        """How sure it is that two rows from different tiles are one object, and those rows."""
+        for first, frame in enumerate(self._frames):
+            later = self._frames[first + 1 :]
+            low, high = np.maximum(frame[:2], later[:, :2]), np.minimum(frame[2:], later[:, 2:])
+            for index in np.flatnonzero((low < high).all(axis=1)):
+                bounds = np.tile(low[index], 2), np.tile(high[index], 2)
+                a, b = (np.arange(*self._starts[t : t + 2]) for t in (first, first + 1 + index))
+                iou = np.where(
+                    self._is_whole[a, None] & self._is_whole[b],
+                    pairwise_iou(self._boxes[a], self._boxes[b]),
+                    pairwise_iou(self._boxes[a].clip(*bounds), self._boxes[b].clip(*bounds)),
+                )
+                i, j = np.nonzero((iou >= _SAME_IOU) & (self._labels[a, None] == self._labels[b]))
+                sureness = iou[i, j] * np.sqrt(self._scores[a[i]] * self._scores[b[j]])
+                yield from zip(sureness.tolist(), a[i].tolist(), b[j].tolist(), strict=True)
+
+
+def _in_image(boxes: np.ndarray, frame: np.ndarray, mirror: Mirror) -> np.ndarray:
+    mirrored = np.tile(frame[2:] - frame[:2], 2) - boxes[:, [2, 3, 0, 1]].astype(np.float64)
+    return np.where(mirror * 2, mirrored, boxes) + np.tile(frame[:2], 2)
+
+
+def _is_within(boxes: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    is_inside = (boxes[..., :2] >= frames[..., :2]) & (boxes[..., 2:] <= frames[..., 2:])
+    return is_inside.all(axis=-1)
