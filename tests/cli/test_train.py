@@ -11,7 +11,7 @@ from tests.cli.sets import CLASSES, write_image
 def test_a_run_holds_the_model_and_its_history(trained):
     run, outcome = trained
     names = sorted(path.name for path in run.glob("[!.]*"))
-    assert names == ["checkpoints", "history.json", "model.keras"]
+    assert names == ["checkpoints", "history.json", "model.keras", "report.html"]
     history = json.loads((run / "history.json").read_text())
     assert history.pop("format_version") == 1
     assert outcome.json == {"model": str(run / "model.keras"), **history}
@@ -65,6 +65,7 @@ class Spy:
     """Stands in for FasterRCNN, and notes how it is called."""
 
     settings = SimpleNamespace(recipe=SimpleNamespace(epochs=3))
+    replicas = SimpleNamespace(is_chief=True)
     interrupt_at = None
 
     def from_preset(self, name, **options):
@@ -73,7 +74,7 @@ class Spy:
 
     def fit(self, dataset, *, callbacks, epochs, augment, **_):
         self.epochs, self.augment = epochs, augment
-        history = callbacks[-1].history
+        history = callbacks[1].history
         for epoch in range(epochs):
             if epoch == self.interrupt_at:
                 raise KeyboardInterrupt

@@ -17,7 +17,7 @@ from kdet.runs.folder import MODEL_FILE
 if TYPE_CHECKING:
     from kdet.data.dataset import Dataset
     from kdet.data.sample import Sample
-    from kdet.evaluation.scores import CocoScores
+    from kdet.evaluation.report import Report
     from kdet.export.exported import ExportedModel
     from kdet.inference.results import Results
     from kdet.models.detector import Detector
@@ -57,12 +57,14 @@ class TrainedModel:
                 **views,
             )
 
-    def score(self, dataset: "Dataset", batch_size: int | None) -> "CocoScores":
+    def evaluate(self, dataset: "Dataset", batch_size: int | None, **views: Any) -> "Report":
         from kdet.cli.progress import show_progress
 
         model = self.load()
         with show_progress("Evaluating") as progress:
-            return model.score(dataset, batch_size=batch_size, callbacks=[progress])
+            return kdet.evaluate(
+                model, dataset, batch_size=batch_size, callbacks=[progress], **views
+            )
 
 
 @dataclass(frozen=True)
@@ -80,8 +82,8 @@ class ExportedFile:
     ) -> "Results":
         return self._load(batch_size).detect(samples, score_threshold=threshold, verbose=1, **views)
 
-    def score(self, dataset: "Dataset", batch_size: int | None) -> "CocoScores":
-        return self._load(batch_size).score(dataset, verbose=1)
+    def evaluate(self, dataset: "Dataset", batch_size: int | None, **views: Any) -> "Report":
+        return kdet.evaluate(self._load(batch_size), dataset, verbose=1, **views)
 
     def _load(self, batch_size: int | None) -> "ExportedModel":
         if batch_size is not None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import kdet
 from kdet.cli import resuming
-from kdet.cli.model_source import check_start, model_class, starts_with_masks
+from kdet.cli.model_source import TrainedModel, check_start, model_class, starts_with_masks
 from kdet.cli.output import counted
 from kdet.cli.resuming import Settings
 from kdet.cli.runtime import has_gpu, quiet_tensorflow
@@ -16,6 +16,7 @@ from kdet.runs.state import State
 
 if TYPE_CHECKING:
     from kdet.data.dataset import Dataset
+    from kdet.inference.detections import Detections
     from kdet.models.detector import Detector
 
 CPU_PRESET = "resnet18_lite"
@@ -36,11 +37,16 @@ def run(folder: RunFolder, given: Settings, *, resume: bool, alone: bool) -> dic
     else:
         resuming.check_data(folder.path, state, description)
         if alone and state.epoch >= settings["epochs"]:
-            state = folder.recover(state)
+            best, state = state.best, folder.recover(state)
             notify(
                 f"The run in {folder.path} is finished at epoch {state.epoch}. "
                 "A higher --epochs extends it."
             )
+            if state.best != best:
+                folder.discard_report()
+            if not folder.report_file.exists():
+                with quiet_tensorflow():
+                    _write_report(folder, validation, [])
             return history_of(state)
     with quiet_tensorflow():
         # Workers have to make the same variables in the same order, and only the chief resumes.
@@ -139,6 +145,7 @@ def _fit(
     settings: Settings,
 ) -> dict[str, Any]:
     """Train while keeping the run folder up to date, and return the history."""
+    from kdet.cli.best_epoch import BestEpoch
     from kdet.cli.progress import show_progress
     from kdet.runs.checkpoints import Checkpoints
 
@@ -147,6 +154,7 @@ def _fit(
         f"{counted(settings['epochs'], 'epoch')}, validating on {len(validation):,}."
     )
     checkpoints = Checkpoints(folder.path, resume=True, settings=settings)
+    best_epoch = BestEpoch(checkpoints, folder)
     try:
         with show_progress("Starting") as progress:
             model.fit(
@@ -154,7 +162,7 @@ def _fit(
                 validation_data=validation,
                 epochs=settings["epochs"],
                 augment="auto" if settings["augment"] is True else settings["augment"] or None,
-                callbacks=[progress, checkpoints],
+                callbacks=[progress, checkpoints, best_epoch],
                 verbose=0,
             )
     except (KeyboardInterrupt, KdetError) as error:
@@ -162,4 +170,21 @@ def _fit(
             advice = "" if isinstance(error, KdetError) else " --resume continues the run."
             notify(f"Stopped. {folder.model_file} holds epoch {best['epoch']}.{advice}")
         raise
+    if model.replicas.is_chief:
+        _write_report(folder, validation, best_epoch.detections)
     return checkpoints.history
+
+
+def _write_report(folder: RunFolder, validation: "Dataset", found: list["Detections"]) -> None:
+    """Of `model.keras`, which detects again only if its epoch was an earlier process's."""
+    try:
+        if found:
+            result = kdet.evaluate(found, validation)
+        else:
+            result = TrainedModel(folder.model_file).evaluate(validation, None)
+        result.save(folder.report_file)
+    except Exception as error:  # Whatever went wrong here, the run has succeeded.
+        notify(
+            f"The run is saved, but {folder.report_file} is not: {error} "
+            "`kdet evaluate --report` writes one."
+        )

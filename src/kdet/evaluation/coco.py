@@ -13,7 +13,9 @@ from kdet.errors import KdetError
 from kdet.evaluation.scores import COCO_LIMIT, ClassScores, CocoScores
 from kdet.evaluation.segments import Segments, segments_of
 
-__all__ = ["CocoScores", "Truth", "score"]
+__all__ = ["CocoScores", "Rows", "Truth", "evaluator_of", "overlaps", "rows_of", "score"]
+
+Rows = dict[str, np.ndarray]
 
 # COCO ignores an object whose area is outside the range being scored, and the widest range ends at
 # 1e10. Unlike a crowd, such an object is matched by ordinary IoU, as a difficult box should be.
@@ -70,8 +72,7 @@ def score(
         )
     if max_detections < 1:
         raise KdetError(f"max_detections must be at least 1, got {max_detections}.")
-    objects = _rows(truths, ("is_crowd", "is_difficult", "areas"), len(classes), "ground truth")
-    found = _rows(detections, ("scores",), len(classes), "detections")
+    objects, found = rows_of(truths, detections, len(classes))
     limits = sorted(
         {min(limit, max_detections) for limit in (1, 10, COCO_LIMIT)} | {max_detections}
     )
@@ -100,9 +101,17 @@ def score(
     return CocoScores(figures, per_class, max_detections, most_objects, unmasked)
 
 
-def _rows(
-    items: Sequence[Any], extras: Sequence[str], num_classes: int, what: str
-) -> dict[str, np.ndarray]:
+def rows_of(
+    truths: Sequence[Any], detections: Sequence[Any], num_classes: int
+) -> tuple[Rows, Rows]:
+    """The objects and the detections of all images."""
+    return (
+        _rows(truths, ("is_crowd", "is_difficult", "areas"), num_classes, "ground truth"),
+        _rows(detections, ("scores",), num_classes, "detections"),
+    )
+
+
+def _rows(items: Sequence[Any], extras: Sequence[str], num_classes: int, what: str) -> Rows:
     """All images' rows as columns, without padding. `images` numbers each row's image."""
     columns: dict[str, list[np.ndarray]] = {
         "images": [np.zeros(0, np.int64)],
@@ -142,8 +151,8 @@ def _field(item: Any, field: str, real: np.ndarray, where: str) -> np.ndarray:
 
 
 def _curves(
-    objects: dict[str, np.ndarray],
-    found: dict[str, np.ndarray],
+    objects: Rows,
+    found: Rows,
     num_images: int,
     num_classes: int,
     limits: list[int],
@@ -156,6 +165,23 @@ def _curves(
     if not len(objects["labels"]):
         precision = np.full((10, 101, num_classes, 4), -1.0)
         return precision, np.full((10, num_classes, 4, len(limits)), -1.0)
+    evaluator = evaluator_of(objects, found, num_images, num_classes, limits, segments)
+    evaluator.evaluate()
+    evaluator.accumulate()
+    curves = evaluator.eval
+    assert curves is not None
+    return np.asarray(curves["precision"])[..., -1], np.asarray(curves["recall"])
+
+
+def evaluator_of(
+    objects: Rows,
+    found: Rows,
+    num_images: int,
+    num_classes: int,
+    limits: list[int],
+    segments: Segments | None = None,
+) -> hotcoco.COCOeval:
+    """hotcoco's evaluator, not yet run. Each id in it is a row's number plus one."""
     sizes = segments.sizes if segments else [(0, 0)] * num_images  # boxes need no image size
     ignored = np.logical_or(objects["is_difficult"], segments.is_unmasked if segments else False)
     # COCO's ids start at 1.
@@ -172,14 +198,16 @@ def _curves(
     results = truth.load_res(_results(found, segments))
     evaluator = hotcoco.COCOeval(truth, results, "segm" if segments else "bbox")
     evaluator.params.max_dets = limits
-    evaluator.evaluate()
-    evaluator.accumulate()
-    curves = evaluator.eval
-    assert curves is not None
-    return np.asarray(curves["precision"])[..., -1], np.asarray(curves["recall"])
+    return evaluator
 
 
-def _results(found: dict[str, np.ndarray], segments: Segments | None) -> Any:
+def overlaps(found: np.ndarray, objects: np.ndarray, *, is_crowd: bool = False) -> np.ndarray:
+    """IoU `[D, N]` of two sets of boxes; against crowds, the share of each of `found` inside."""
+    values = hotcoco.mask.bbox_iou(_xywh(found), _xywh(objects), [is_crowd] * len(objects))
+    return np.asarray(values, np.float64).reshape(len(found), len(objects))
+
+
+def _results(found: Rows, segments: Segments | None) -> Any:
     images, labels, scores = found["images"] + 1, found["labels"] + 1, found["scores"]
     if segments is None:
         return np.column_stack([images, _xywh(found["boxes"]), scores, labels])

@@ -71,7 +71,7 @@ class CocoScores:
             overall = [["Boxes", *overall[0]], ["Masks", *self._overall("mask_")]]
             shown += ["mask_AP", "mask_AP50"]
         rows = [("class", "objects", *shown)] + [
-            (name, str(row["objects"]), *(_figure(row[key]) for key in shown))
+            (name, str(row["objects"]), *(three_places(row[key]) for key in shown))
             for name, row in asdict(self)["per_class"].items()
         ]
         blocks = (*overall, columns(rows), self.notes)
@@ -79,11 +79,11 @@ class CocoScores:
 
     def _overall(self, prefix: str) -> list[str]:
         groups = [
-            columns([(name, _figure(self.figures[prefix + name])) for name in names])
+            columns([(name, three_places(self.figures[prefix + name])) for name in names])
             for names in _GROUPS
         ]
         return ["    ".join(line) for line in zip(*groups, strict=True)]
 
 
-def _figure(value: float | None) -> str:
+def three_places(value: float | None) -> str:
     return "  n/a" if value is None else f"{value:.3f}"

@@ -22,6 +22,7 @@ from kdet.runs.state import State, best_of, digest, read_json, read_state, write
 
 MODEL_FILE = "model.keras"
 HISTORY_FILE = "history.json"
+REPORT_FILE = "report.html"
 
 _EPOCH_FILE = re.compile(r"epoch-([0-9]{4,})\.(keras|json)")
 
@@ -34,6 +35,7 @@ class RunFolder:
             raise KdetError(f"{path} is not a local folder. Give a folder on a mounted disk.")
         self.path = Path(path).expanduser()
         self.model_file = self.path / MODEL_FILE
+        self.report_file = self.path / REPORT_FILE
         self._history_file = self.path / HISTORY_FILE
         self._checkpoints = self.path / "checkpoints"
         self._lock: Any = None
@@ -136,6 +138,10 @@ class RunFolder:
             )
         self._publish(state, new_model=published != whole[str(state.best["epoch"])])
         return state
+
+    def discard_report(self) -> None:
+        """Call it before `model.keras` may change, so that no report describes another epoch."""
+        _remove(self.report_file)
 
     def _mend(self, epoch: str, expected: str, published: str | None) -> bool:
         """Whether an epoch's model is whole, after taking it back from model.keras if need be."""

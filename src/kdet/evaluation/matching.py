@@ -1,0 +1,100 @@
+"""Which detection found which object at an IoU of 0.5, and what the errors cost."""
+
+from dataclasses import dataclass
+from typing import TypedDict
+
+import numpy as np
+
+from kdet.evaluation.coco import Rows, evaluator_of
+
+MATCH_IOU = 0.5
+NEAR_IOU = 0.1
+RECALLS = np.linspace(0, 1, 101)
+
+# The error types of TIDE (Bolya et al., 2020), by hotcoco's names.
+_KINDS = {
+    "class": "Cls",
+    "location": "Loc",
+    "both": "Both",
+    "duplicate": "Dupe",
+    "background": "Bkg",
+    "missed": "Miss",
+}
+
+
+class ErrorCost(TypedDict):
+    """One kind of error: how much mending it alone would add to mAP50, and how often it is made."""
+
+    AP50_lost: float
+    count: int
+
+
+@dataclass(frozen=True)
+class Matching:
+    """The boxes of all images, matched as COCO does. Rows are in the order of the images."""
+
+    objects: Rows
+    found: Rows
+    num_images: int
+    num_classes: int
+    matches: np.ndarray  # [D] the row of the object that each detection found, or -1
+    is_false: np.ndarray  # [D] one that lies on a crowd or a difficult box is neither
+    precision: np.ndarray  # [K, 101] at each of RECALLS; -1 for a class with no objects
+    errors: dict[str, ErrorCost]
+
+    @property
+    def is_true(self) -> np.ndarray:
+        return self.matches >= 0
+
+    @property
+    def is_counted(self) -> np.ndarray:
+        """`[N]`: the objects that have to be found."""
+        return (self.objects["is_crowd"] == 0) & (self.objects["is_difficult"] == 0)
+
+    def is_missed(self, is_kept: np.ndarray) -> np.ndarray:
+        """`[N]`: the objects that none of the kept detections `[D]` found."""
+        missed = self.is_counted
+        missed[self.matches[is_kept & self.is_true]] = False
+        return missed
+
+    def confusion(self, is_kept: np.ndarray) -> np.ndarray:
+        """Counts `[K + 1, K + 1]`, by labelled and detected class. The last is the background."""
+        # hotcoco's matrix would take crowds and difficult boxes for ordinary objects.
+        objects = _take(self.objects, self.is_counted)
+        found = _take(self.found, is_kept & (self.is_true | self.is_false))
+        evaluator = evaluator_of(objects, found, self.num_images, self.num_classes, _limits(found))
+        return np.asarray(evaluator.confusion_matrix(iou_thr=MATCH_IOU)["matrix"], np.int64)
+
+
+def match(objects: Rows, found: Rows, num_images: int, num_classes: int) -> Matching:
+    evaluator = evaluator_of(objects, found, num_images, num_classes, _limits(found))
+    evaluator.params.iou_thrs = [MATCH_IOU]
+    evaluator.evaluate()
+    evaluator.accumulate()
+    assert evaluator.eval is not None
+    precision = np.asarray(evaluator.eval["precision"])[0, :, :, 0, -1].T
+    tide = evaluator.tide_errors(pos_thr=MATCH_IOU, bg_thr=NEAR_IOU)
+    errors = {
+        kind: ErrorCost(AP50_lost=round(tide["delta_ap"][key], 12), count=tide["counts"][key])
+        for kind, key in _KINDS.items()
+    }
+    verdicts = evaluator.image_diagnostics(iou_thr=MATCH_IOU)
+    ids = range(1, len(found["labels"]) + 1)
+    statuses, partners = verdicts["dt_status"], verdicts["dt_match"]
+    matches = np.array([partners.get(number, 0) - 1 for number in ids], np.int64)
+    is_false = np.array([statuses.get(number) == "fp" for number in ids], bool)
+    return Matching(objects, found, num_images, num_classes, matches, is_false, precision, errors)
+
+
+def rows_in(rows: Rows, image: int) -> slice:
+    """One image's part of the rows."""
+    return slice(*np.searchsorted(rows["images"], [image, image + 1]).tolist())
+
+
+def _take(rows: Rows, is_wanted: np.ndarray) -> Rows:
+    return {name: column[is_wanted] for name, column in rows.items()}
+
+
+def _limits(found: Rows) -> list[int]:
+    """A limit that cuts nothing."""
+    return [int(np.bincount(found["images"]).max(initial=1))]

@@ -1,0 +1,94 @@
+"""Putting given detections beside a data set: the same images in order, and the same classes."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from kdet.data.class_names import quote
+from kdet.data.dataset import Dataset
+from kdet.data.sample import Sample
+from kdet.errors import KdetError
+from kdet.inference.detections import Detections
+
+
+def in_order(detections: list[Detections], samples: list[Sample]) -> list[int]:
+    """Where each sample's detections are: by id, or in place if the images had no names."""
+    given, wanted = [found.id for found in detections], [sample.id for sample in samples]
+    places = list(range(len(samples)))
+    if given != wanted and not _are_numbered(detections, wanted):
+        _check_ids(given, wanted)
+        place_of = {name: place for place, name in enumerate(given)}
+        places = [place_of[name] for name in wanted]
+    for place, sample in zip(places, samples, strict=True):
+        found = detections[place]
+        if found.size is not None and tuple(found.size) != tuple(sample.size):
+            raise KdetError(
+                f"Image {sample.id!r} is {sample.size[1]}×{sample.size[0]} pixels, but the "
+                f"detections {found.id!r} are of an image of {found.size[1]}×{found.size[0]}. "
+                "Detect on the data set itself: model.detect(data)."
+            )
+    return places
+
+
+def class_names(names: Sequence[str], data: Dataset) -> list[str]:
+    """What the data calls these classes. Those that have only numbers go by position."""
+    numbers = [str(label) for label in range(len(data.classes))]
+    by_position = list(names) == numbers and set(data.classes) != set(numbers)
+    return list(data.classes if by_position else names)
+
+
+def with_one_class_list(
+    detections: list[Detections], data: Dataset
+) -> tuple[list[Detections], list[str]]:
+    """The detections with labels into one list, which has the classes of all, and that list."""
+    lists = dict.fromkeys(tuple(found.classes) for found in detections)
+    named = {names: class_names(names, data) for names in lists}
+    classes = list(dict.fromkeys(name for names in named.values() for name in names))
+    label_of = {name: label for label, name in enumerate(classes)}
+    labels = {key: np.array([label_of[name] for name in named[key]], int) for key in named}
+    relabelled = [
+        Detections(
+            id=found.id,
+            boxes=found.boxes,
+            labels=labels[tuple(found.classes)][found.labels],
+            scores=found.scores,
+            classes=classes,
+            masks=found.instance_masks,
+            size=found.size,
+        )
+        for found in detections
+    ]
+    return relabelled, classes or data.classes
+
+
+def _are_numbered(detections: list[Detections], wanted: list[str]) -> bool:
+    """Whether the ids are the positions that `detect()` gives to arrays."""
+    numbers = [str(position) for position in range(len(wanted))]
+    if [found.id for found in detections] != numbers:
+        return False
+    # The data's own ids may be these numbers in another order.
+    sources = [found.sample for found in detections]
+    are_bare = all(s is not None and s.path is None and not len(s.boxes) for s in sources)
+    return are_bare or set(wanted) != set(numbers)
+
+
+def _check_ids(given: list[str], wanted: list[str]) -> None:
+    for ids, owner in ((given, "detections"), (wanted, "data's images")):
+        if repeated := [name for name, count in Counter(ids).items() if count > 1]:
+            raise KdetError(
+                f"Several of the {owner} have the id {quote(repeated)}, so they can't be matched "
+                "by it. Give one Detections an image, in the data's order, as model.detect(data) "
+                "does."
+            )
+    if unknown := sorted(set(given) - set(wanted)):
+        raise KdetError(
+            f"There are detections for {quote(unknown)}, but the data has no such image; its ids "
+            f"are {quote(wanted) or 'none'}. Give the split that the detections were made on."
+        )
+    if absent := sorted(set(wanted) - set(given)):
+        raise KdetError(
+            f"{len(absent)} of the data's {len(wanted)} images have no detections: "
+            f"{quote(absent)}. Give a Detections for every image, even an empty one, or select "
+            "the images: data[positions]."
+        )

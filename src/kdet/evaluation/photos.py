@@ -1,0 +1,72 @@
+"""A report's photos: an image with its errors, and the surroundings of a doubtful label."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from kdet.data.sample import Sample
+from kdet.evaluation.matching import Matching, rows_in
+from kdet.evaluation.mistakes import Mistake
+from kdet.plots.boxes import draw_boxes
+
+# The labels whose class colours these are.
+_RED, _BLUE, _GREEN = 0, 1, 2
+_IMAGE_SIDE, _CLOSE_UP_SIDE = 540, 280
+_MOST_BOXES = 100  # of one colour
+_SURROUNDINGS = 2.2  # a close-up's side, in box sides
+_LEAST_WINDOW = 48
+
+
+@dataclass(frozen=True)
+class Photos:
+    samples: list[Sample]
+    classes: list[str]
+    matching: Matching
+    is_kept: np.ndarray  # [D]
+
+    def errors(self, index: int) -> Image.Image:
+        """False detections in red, missed objects in blue, and correct detections in green."""
+        matching, boxes, colors, names = self.matching, [], [], []
+        for color, rows, is_shown in (
+            (_RED, matching.found, self.is_kept & matching.is_false),
+            (_BLUE, matching.objects, matching.is_missed(self.is_kept)),
+            (_GREEN, matching.found, self.is_kept & matching.is_true),
+        ):
+            part = rows_in(rows, index)
+            for row in part.start + np.flatnonzero(is_shown[part])[:_MOST_BOXES]:
+                boxes.append(rows["boxes"][row])
+                colors.append(color)
+                names.append("" if color == _GREEN else self._tag(int(rows["labels"][row])))
+        image = self.samples[index].image
+        return draw_boxes(image, np.array(boxes), colors, names, max_side=_IMAGE_SIDE)
+
+    def close_up(self, mistake: Mistake) -> Image.Image:
+        """The label in blue, and what the model saw in red."""
+        shown = [
+            (box, color, self._tag(self.classes.index(name)))
+            for box, color, name in (
+                (mistake["box"], _BLUE, mistake["labelled"]),
+                (mistake["suggested_box"], _RED, mistake["suggested"]),
+            )
+            if name is not None
+        ]
+        corners = np.array([box for box, _, _ in shown], np.float64).reshape(-1, 2)
+        low, high = corners.min(axis=0), corners.max(axis=0)
+        image = Image.fromarray(self.samples[mistake["index"]].image)
+        side = min(max((high - low).max() * _SURROUNDINGS, _LEAST_WINDOW), max(image.size))
+        spare = np.array(image.size) - side
+        start = np.clip(
+            (low + high - side) / 2, np.minimum(spare / 2, 0), np.maximum(spare, spare / 2)
+        )
+        left, top, side = round(start[0]), round(start[1]), round(side)
+        window = image.crop((left, top, left + side, top + side))
+        pixels = np.asarray(window.resize((_CLOSE_UP_SIDE,) * 2, Image.Resampling.BICUBIC))
+        boxes = (corners - (left, top)) * _CLOSE_UP_SIDE / side
+        return draw_boxes(pixels, boxes, [s[1] for s in shown], [s[2] for s in shown])
+
+    def _tag(self, label: int) -> str:
+        """`draw_boxes` would give the colour's number for a name that it can't draw."""
+        from kdet.plots.charts import chart_label
+
+        return chart_label(self.classes[label], f"class {label}")

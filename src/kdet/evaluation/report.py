@@ -1,0 +1,186 @@
+"""`evaluate`, and the report that it returns."""
+
+from collections.abc import Container, Iterable
+from copy import deepcopy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kdet.data.dataset import Dataset
+from kdet.data.sample import Sample
+from kdet.errors import KdetError
+from kdet.evaluation import thresholds, wording
+from kdet.evaluation.coco import rows_of, score
+from kdet.evaluation.matching import ErrorCost, Matching, match
+from kdet.evaluation.mistakes import Mistake, likely_mistakes
+from kdet.evaluation.pairing import class_names, in_order, with_one_class_list
+from kdet.evaluation.photos import Photos
+from kdet.evaluation.scores import COCO_LIMIT
+from kdet.evaluation.thresholds import ImageErrors, Threshold
+from kdet.files import PathLike, write_text
+from kdet.inference.detections import Detections
+from kdet.plots import html
+
+
+def evaluate(model_or_detections: Any, data: Dataset, **options: Any) -> "Report":
+    """Score a model or its detections on labelled images, and explain the errors.
+
+    Args:
+        model_or_detections: A kdet model, an exported one, or one `Detections` for each image.
+            Images are matched by id, and classes by name.
+        data: The images and their labels.
+        **options: For a model's `detect`, such as `tile=`, `flip=` and `batch_size=`.
+    """
+    if not isinstance(data, Dataset):
+        raise KdetError(
+            f"evaluate() takes a kdet Dataset as its data, got {type(data).__name__}. "
+            "Make one with load_dataset() or Dataset.from_samples()."
+        )
+    labelled, limit = set(data.classes), COCO_LIMIT
+    if hasattr(model_or_detections, "detect") and not isinstance(model_or_detections, type):
+        model = model_or_detections
+        names = model.classes or [str(label) for label in range(model.num_classes)]
+        data = data.with_classes(class_names(names, data))  # a mismatch fails before the slow work
+        detections = list(model.detect(data, **options))
+        limit = options.get("max_detections") or getattr(model, "max_detections", limit)
+        if options.get("tile") is not None and options.get("max_detections") is None:
+            limit = max(limit, data.max_objects)  # the model's limit holds for each tile
+    else:
+        detections = _given(model_or_detections, options)
+    relabelled, classes = with_one_class_list(detections, data)
+    samples = list(data.with_classes(classes))
+    ordered = [relabelled[position] for position in in_order(detections, samples)]
+    return Report(samples, ordered, classes, labelled, max([limit, *map(len, detections)]))
+
+
+def _given(detections: Any, options: dict[str, Any]) -> list[Detections]:
+    is_list = isinstance(detections, Iterable) and not isinstance(detections, str | Detections)
+    items = list(detections) if is_list and not isinstance(detections, Dataset) else [detections]
+    for item in items:
+        if not isinstance(item, Detections):
+            raise KdetError(
+                "evaluate() takes a model or a list of Detections first, but got a "
+                f"{type(item).__name__}. Open a saved model with load_model() or load_exported()."
+            )
+    if options:
+        raise KdetError(
+            f"{', '.join(options)} would go to a model's detect(), but these detections are "
+            "already made. Give the model, or leave the options out."
+        )
+    return items
+
+
+class Report:
+    """What `kdet.evaluate` found. It prints as text, and shows with pictures in a notebook.
+
+    All but `scores` is about the boxes, matched at an IoU of 0.5.
+
+    Attributes:
+        classes: The class names, in the order of `confusion`.
+        scores: The twelve COCO figures as `scores.figures`, and AP as `scores.per_class`.
+    """
+
+    def __init__(
+        self,
+        samples: list[Sample],
+        detections: list[Detections],
+        classes: list[str],
+        labelled: Container[str],
+        max_detections: int,
+    ) -> None:
+        with_masks = any(found.instance_masks is not None for found in detections) and all(
+            found.instance_masks is not None for found in detections if len(found)
+        )
+        self.classes = classes
+        self.scores = score(
+            samples, detections, classes, max_detections=max_detections, with_masks=with_masks
+        )
+        self._samples, self._labelled = samples, labelled
+        self._ids = [sample.id for sample in samples]
+        self._rows = rows_of(samples, detections, len(classes))
+
+    @cached_property
+    def curves(self) -> dict[str, np.ndarray]:
+        """For each class that has objects, the precision at the recalls 0, 0.01, ..., 1."""
+        curves = zip(self.classes, self._matching.precision, strict=True)
+        return {name: precision for name, precision in curves if precision[0] >= 0}
+
+    @cached_property
+    def errors(self) -> dict[str, ErrorCost]:
+        """The `AP50_lost` and `count` of each kind of error.
+
+        The kinds are "class", "location", "both", "duplicate", "background" and "missed".
+        """
+        return self._matching.errors
+
+    @cached_property
+    def thresholds(self) -> dict[str, Threshold]:
+        """For each class that was ever found, the `score` with the highest `F1`.
+
+        Each also has the `precision` and `recall` there.
+        """
+        pairs = zip(self.classes, self._best, strict=True)
+        return {name: best for name, best in pairs if best}
+
+    @cached_property
+    def confusion(self) -> np.ndarray:
+        """Counts `[K + 1, K + 1]` at the best thresholds, as `[labelled, detected]`.
+
+        The last row holds detections of nothing, and the last column missed objects.
+        """
+        return self._matching.confusion(self._is_kept)
+
+    @cached_property
+    def worst_images(self) -> list[ImageErrors]:
+        """Each image with an error at the best thresholds, worst first.
+
+        It has an `id`, an `index` into the data, and counts of `correct`, `false` and `missed`.
+        """
+        return thresholds.worst_images(self._matching, self._is_kept, self._ids)
+
+    @cached_property
+    def mistakes(self) -> list[Mistake]:
+        """Labels that may be wrong, likeliest first.
+
+        Each has a `kind`, its image's `id` and `index`, a `box`, the `labelled` and `suggested`
+        class, a `suggested_box` and a `likelihood`.
+        """
+        return likely_mistakes(self._matching, self._ids, self.classes, self._labelled)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data for JSON: the COCO figures and `per_class`, and each other part by name."""
+        parts = ("classes", "errors", "thresholds", "worst_images", "mistakes")
+        return {
+            "images": len(self._ids),
+            **self.scores.to_dict(),
+            **{name: deepcopy(getattr(self, name)) for name in parts},
+            "curves": {name: precision.tolist() for name, precision in self.curves.items()},
+            "confusion": self.confusion.tolist(),
+        }
+
+    def save(self, path: PathLike) -> None:
+        """Write one HTML file, which holds its pictures and needs no network."""
+        sections = wording.sections(self, self._photos(), wording.IN_FILE)
+        write_text(path, html.page("Evaluation", *sections))
+
+    def __repr__(self) -> str:
+        return wording.text(self)
+
+    def _repr_html_(self) -> str:
+        return str(html.fragment(*wording.sections(self, self._photos(), wording.IN_NOTEBOOK)))
+
+    @cached_property
+    def _matching(self) -> Matching:
+        return match(*self._rows, len(self._ids), len(self.classes))
+
+    @cached_property
+    def _best(self) -> list[Threshold | None]:
+        return thresholds.best_thresholds(self._matching)
+
+    @cached_property
+    def _is_kept(self) -> np.ndarray:
+        return thresholds.above(self._matching, self._best)
+
+    def _photos(self) -> Photos:
+        return Photos(self._samples, self.classes, self._matching, self._is_kept)
