@@ -6,6 +6,7 @@ INSTALLED := $(VENV)/.installed
 PEER := .venv-peer
 KAGGLE := .venv-kaggle
 BENCH_RUNS := build/bench
+SITE := build/site
 PIP_INSTALL := -m pip install --disable-pip-version-check
 # Logical CPUs must be set up before TensorFlow starts, so these tests get their own process.
 REPLICA_TESTS := tests/distribute/test_replicas.py
@@ -27,17 +28,19 @@ KAGGLE_TESTS := tests/ops tests/layers/test_conv_norm.py tests/layers/backbones/
 	tests/models/test_class_change.py::test_only_the_state_that_no_longer_fits_is_reset \
 	tests/models/test_weight_loading.py::test_weights_and_a_fitting_optimizer_come_back
 
-.PHONY: help install demo test test-kaggle test-peer test-slow bench lint
+.PHONY: help install demo test test-kaggle test-notebooks test-peer test-slow bench docs lint
 
 help:
-	@echo "make demo         train on generated scenes and write pictures"
-	@echo "make test         the quick tests"
-	@echo "make test-kaggle  core tests, KerasCV and KerasHub on Kaggle's versions, in $(KAGGLE)"
-	@echo "make test-peer    compare with torchvision and timm, installed in $(PEER) (6 GB)"
-	@echo "make test-slow    training on real data (set KDET_DATA) and other long checks"
-	@echo "make bench        speed beside pycocotools and torchvision; wants a quiet machine"
-	@echo "make lint         ruff, mypy and the import rules"
-	@echo "make install      only create $(VENV), as the others do when they need it"
+	@echo "make demo            train on generated scenes and write pictures"
+	@echo "make test            the quick tests"
+	@echo "make test-kaggle     core tests, KerasCV and KerasHub on Kaggle's versions, in $(KAGGLE)"
+	@echo "make test-notebooks  run the notebooks (set KDET_DATA), one on Kaggle's versions too"
+	@echo "make test-peer       compare with torchvision and timm, installed in $(PEER) (6 GB)"
+	@echo "make test-slow       training on real data (set KDET_DATA) and other long checks"
+	@echo "make bench           speed beside pycocotools and torchvision; wants a quiet machine"
+	@echo "make docs            the manual, in $(SITE)"
+	@echo "make lint            ruff, mypy and the import rules"
+	@echo "make install         only create $(VENV), as the others do when they need it"
 
 install: $(INSTALLED)
 
@@ -73,8 +76,13 @@ test-kaggle: $(KAGGLE)/.installed
 test-peer: $(INSTALLED) $(PEER)/.installed
 	$(BIN)/python -m pytest -m peer
 
-test-slow: $(INSTALLED)
-	$(BIN)/python -m pytest -m "slow and not peer and not cv and not replicas"
+# The offline kernel borrows the pinned packages, and nothing else, from $(KAGGLE).
+test-notebooks: $(INSTALLED) $(KAGGLE)/.installed
+	$(BIN)/python -m pytest -m slow tests/notebooks
+
+test-slow: $(INSTALLED) test-notebooks
+	$(BIN)/python -m pytest -m "slow and not peer and not cv and not replicas" \
+		--ignore tests/notebooks
 	$(ON_REPLICAS) -m slow
 
 bench: $(INSTALLED) $(PEER)/.installed
@@ -91,6 +99,9 @@ ifdef KDET_DATA
 else
 	@echo "Set KDET_DATA to a folder with bccd and aquarium to compare whole training runs too."
 endif
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build --strict --site-dir $(SITE)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -50,7 +50,7 @@ def test_the_bundle_fits_kaggle_and_upgrades_nothing(index, tmp_path, monkeypatc
     publish(index, "numpy", "2.1.3")
     publish(index, "numpy", "3")
     publish(index, "helper", "1")
-    publish(index, "hotcoco", "97", ON_KAGGLE, ["numpy", "helper"])
+    publish(index, "hotcoco", "97", ON_KAGGLE, ["numpy", "helper; python_version == '3.12'"])
     publish(index, "hotcoco", "98", ON_KAGGLE, ["numpy>=3"])
     publish(index, "hotcoco", "99", "cp311-cp311-manylinux_2_28_x86_64")
     weights = tmp_path / "weights"

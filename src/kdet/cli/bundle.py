@@ -25,10 +25,12 @@ def bundle(
     as_json: options.Json = False,
 ) -> None:
     """Gather kdet, its wheels and weights in a folder, for a Kaggle kernel without internet."""
+    from kdet.cli.runtime import quiet_tensorflow
     from kdet.offline.bundle import kernel_lines, write_bundle
 
     presets, extras = preset or ["resnet18_lite"], extra or []
-    folder = write_bundle(out, presets, masks=masks, extras=extras)
+    with quiet_tensorflow():
+        folder = write_bundle(out, presets, masks=masks, extras=extras)
     sizes = {file.name: file.stat().st_size for file in sorted(folder.glob("[!.]*"))}
     lines = [
         f"Wrote {out}: {counted(len(sizes), 'file')}, {sum(sizes.values()) / 1e6:.0f} MB.",

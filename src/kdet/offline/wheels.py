@@ -5,7 +5,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -24,6 +26,33 @@ def lacking(extras: Sequence[str]) -> list[str]:
     for extra in extras:
         if extra not in known:
             raise KdetError(f"There is no extra {extra!r} to bundle. Choose {', '.join(known)}.")
+    return _absent(distribution, extras)
+
+
+def download_wheels(requirements: Sequence[str], folder: Path) -> None:
+    """Have pip choose releases that fit Kaggle's versions, from the index that it is set up for."""
+    if importlib.util.find_spec("pip") is None:
+        raise KdetError(f"Bundling needs pip. Add it with `{sys.executable} -m ensurepip`.")
+    notify(f"Downloading wheels for Kaggle's Python {kaggle.PYTHON}.")
+    wanted = set(requirements)
+    while True:
+        with tempfile.TemporaryDirectory() as scratch:
+            wheels = _pip_download(sorted(wanted), Path(scratch))
+            # pip judges a requirement's marker by this machine, so it may pass over Kaggle's.
+            missed = {
+                need
+                for wheel in wheels.values()
+                for need in _absent(_metadata(wheel))
+                if canonicalize_name(Requirement(need).name) not in wheels
+            }
+            if missed <= wanted:
+                for wheel in wheels.values():
+                    shutil.copyfile(wheel, folder / wheel.name)
+                return
+        wanted |= missed
+
+
+def _absent(distribution: metadata.Distribution, extras: Sequence[str] = ()) -> list[str]:
     places = [kaggle.MARKERS | {"extra": extra} for extra in ("", *extras)]
     return [
         f"{need.name}{need.specifier}"
@@ -33,37 +62,42 @@ def lacking(extras: Sequence[str]) -> list[str]:
     ]
 
 
-def download_wheels(requirements: Sequence[str], folder: Path) -> None:
-    """Have pip choose releases that fit Kaggle's versions, from the index that it is set up for."""
-    if importlib.util.find_spec("pip") is None:
-        raise KdetError(f"Bundling needs pip. Add it with `{sys.executable} -m ensurepip`.")
-    notify(f"Downloading wheels for Kaggle's Python {kaggle.PYTHON}.")
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        pins = scratch / "pins.txt"
-        pins.write_text("".join(f"{name}=={version}\n" for name, version in kaggle.PINS.items()))
-        command = [
-            *(sys.executable, "-m", "pip", "download", "--quiet", "--disable-pip-version-check"),
-            *("--no-input", "--retries=2", "--only-binary=:all:", "--implementation=cp"),
-            *(f"--python-version={kaggle.PYTHON}", f"--constraint={pins}", f"--dest={scratch}"),
-            *(f"--platform={platform}" for platform in kaggle.PLATFORMS),
-            *requirements,
-        ]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        if done.returncode:
+def _metadata(wheel: Path) -> metadata.Distribution:
+    with zipfile.ZipFile(wheel) as packed:
+        top = next(top for top in zipfile.Path(packed).iterdir() if top.suffix == ".dist-info")
+        unpacked = packed.extract(f"{top.name}/METADATA", wheel.parent)
+    return metadata.Distribution.at(Path(unpacked).parent)
+
+
+def _pip_download(requirements: Sequence[str], scratch: Path) -> dict[str, Path]:
+    """The wheels by their packages' names, without those that Kaggle has."""
+    pins = scratch / "pins.txt"
+    pins.write_text("".join(f"{name}=={version}\n" for name, version in kaggle.PINS.items()))
+    command = [
+        *(sys.executable, "-m", "pip", "download", "--quiet", "--disable-pip-version-check"),
+        *("--no-input", "--retries=2", "--only-binary=:all:", "--implementation=cp"),
+        *(f"--python-version={kaggle.PYTHON}", f"--constraint={pins}", f"--dest={scratch}"),
+        *(f"--platform={platform}" for platform in kaggle.PLATFORMS),
+        *requirements,
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise KdetError(
+            f"pip can't download the wheels ({_complaint(done.stderr)}). "
+            "Make the bundle on a machine where pip reaches its index."
+        )
+    wheels: dict[str, Path] = {}
+    for wheel in scratch.glob("*.whl"):
+        if (name := canonicalize_name(wheel.name.partition("-")[0])) in kaggle.PRESENT:
+            continue
+        # Kaggle drops a + from a file's name, after which pip would not know the wheel.
+        if "+" in wheel.name:
             raise KdetError(
-                f"pip can't download the wheels ({_complaint(done.stderr)}). "
-                "Make the bundle on a machine where pip reaches its index."
+                f"pip chose {wheel.name}, a local build that Kaggle would rename. "
+                "Take its source out of pip's find-links or extra-index-url."
             )
-        for wheel in scratch.glob("*.whl"):
-            if canonicalize_name(wheel.name.partition("-")[0]) not in kaggle.PRESENT:
-                # Kaggle drops a + from a file's name, after which pip would not know the wheel.
-                if "+" in wheel.name:
-                    raise KdetError(
-                        f"pip chose {wheel.name}, a local build that Kaggle would rename. "
-                        "Take its source out of pip's find-links or extra-index-url."
-                    )
-                shutil.copyfile(wheel, folder / wheel.name)
+        wheels[name] = wheel
+    return wheels
 
 
 def _complaint(output: str) -> str:

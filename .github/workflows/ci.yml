@@ -1,0 +1,44 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  make:
+    name: make ${{ matrix.target }} (Python ${{ matrix.python }})
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [lint, docs, test, test-kaggle, test-notebooks]
+        python: ["3.12"]
+        include:
+          - target: test
+            python: "3.11"
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+          cache: pip
+          cache-dependency-path: |
+            pyproject.toml
+            tests/kaggle-requirements.txt
+      - name: Fetch BCCD
+        if: matrix.target == 'test-notebooks'
+        run: |
+          make install
+          .venv/bin/python -c "import kdet; print('KDET_DATA=' + str(kdet.datasets.fetch('bccd').parent))" >> "$GITHUB_ENV"
+      - run: make ${{ matrix.target }}

@@ -1,0 +1,128 @@
+import csv
+import json
+import os
+import platform
+import shutil
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from kdet.offline import kaggle
+from kdet.offline.bundle import write_bundle
+from tests.notebooks.kaggle_image import SITE, make_image, versions
+
+ROOT = Path(__file__).parents[2]
+# What each notebook leaves in its working folder.
+PRODUCTS = {
+    "1_quick_start": "report.html",
+    "2_your_data_and_classes": "two.keras",
+    "3_several_gpus": "runs/cells/model.keras",
+    "4_masks_and_export": "serving/cells/1/saved_model.pb",
+    "5_kaggle_offline": "submission.csv",
+}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs a notebook in `tmp_path / "working"`, and leaves it there with its outputs."""
+
+    def run(name, python=sys.executable):
+        import nbformat
+        from nbclient import NotebookClient
+
+        kernel, working = tmp_path / "jupyter/kernels/tested", tmp_path / "working"
+        kernel.mkdir(parents=True)
+        working.mkdir()
+        start = [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        (kernel / "kernel.json").write_text(json.dumps({"argv": start, "language": "python"}))
+        monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
+        monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+        monkeypatch.delenv("MPLBACKEND", raising=False)
+        notebook = nbformat.read(ROOT / f"notebooks/{name}.ipynb", as_version=4)
+        client = NotebookClient(notebook, kernel_name="tested", timeout=900, startup_timeout=180)
+        client.execute(cwd=str(working))
+        nbformat.write(notebook, working / f"{name}.ipynb")
+        outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+        assert any("image/png" in output.get("data", ()) for output in outputs)
+        return working
+
+    return run
+
+
+def write_competition(voc, folder):
+    """A competition in Kaggle's form, from BCCD's XML. Returns the test images' ids."""
+    ids = {}
+    for split, count in (("train", 60), ("test", 12)):
+        ids[split] = (voc / f"ImageSets/Main/{split}.txt").read_text().split()[:count]
+        (folder / split).mkdir(parents=True)
+        for name in ids[split]:
+            shutil.copy(voc / f"JPEGImages/{name}.jpg", folder / split)
+    fields = ["name", "bndbox/xmin", "bndbox/ymin", "bndbox/xmax", "bndbox/ymax"]
+    rows = ["image_id,class_name,x_min,y_min,x_max,y_max"]
+    for name in ids["train"]:
+        for cell in ElementTree.parse(voc / f"Annotations/{name}.xml").iter("object"):
+            rows.append(",".join([name, *map(cell.findtext, fields)]))
+    (folder / "train.csv").write_text("\n".join(rows))
+    sample = ["image_id,PredictionString", *(f"{name},0 1.0 0 0 1 1" for name in ids["test"])]
+    (folder / "sample_submission.csv").write_text("\n".join(sample))
+    return ids["test"]
+
+
+def stamps(folder):
+    """A folder's time changes too when a file is made in it and deleted again."""
+    return {path: path.stat().st_mtime_ns for path in (folder, *folder.rglob("*"))}
+
+
+def test_every_notebook_is_tested_and_has_no_outputs():
+    files = sorted((ROOT / "notebooks").glob("*.ipynb"))
+    assert [file.stem for file in files] == list(PRODUCTS)
+    for file in files:
+        for cell in json.loads(file.read_text(encoding="utf-8"))["cells"]:
+            assert not cell.get("outputs") and cell.get("execution_count") is None, file.name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_runs_with_only_the_data(name, run, real_data, tmp_path, monkeypatch):
+    monkeypatch.setenv("KDET_DATA", str(real_data))
+    monkeypatch.setenv("KAGGLE_INPUT", str(tmp_path / "nothing"))
+    assert (run(name) / PRODUCTS[name]).is_file()
+
+
+@pytest.mark.slow
+def test_a_kaggle_kernel_installs_from_the_bundle_alone(run, real_data, tmp_path, monkeypatch):
+    donor = Path(os.environ.get("KDET_KAGGLE", ROOT / ".venv-kaggle")).absolute()
+    if (sys.platform, platform.machine()) != ("linux", "x86_64") or not (donor / SITE).is_dir():
+        pytest.skip("Needs x86-64 Linux, and the Python 3.12 environment of make test-notebooks")
+    inputs = tmp_path / "input"
+    test_ids = write_competition(real_data / "bccd/BCCD", inputs / "cells")
+    write_bundle(inputs / "datasets/me/my bundle", ["resnet18_lite"], masks=False, extras=[])
+    untouched = stamps(inputs)
+    python = make_image(donor, tmp_path)
+    before = versions(python)
+    assert before.keys() >= kaggle.PRESENT
+    assert not {"kdet", "hotcoco", "msgspec"} & before.keys()
+
+    for name in list(os.environ):
+        if name.startswith(("PIP_", "HF_", "KDET_", "PYTHONPATH")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "empty"))
+    monkeypatch.setenv("KDET_HOME", str(tmp_path / "empty"))
+    monkeypatch.setenv("KAGGLE_INPUT", str(inputs))
+    working = run("5_kaggle_offline", python)
+
+    after = versions(python)
+    assert "kdet" in after
+    assert {name: after[name] for name in before} == before
+    assert stamps(inputs) == untouched
+    with (working / "submission.csv").open(newline="") as file:
+        rows = {row["image_id"]: row["PredictionString"].split() for row in csv.DictReader(file)}
+    assert sorted(rows) == sorted(test_ids)
+    for words in rows.values():
+        assert words and len(words) % 6 == 0
+        score, left, top, right, bottom = map(float, words[1:6])
+        assert 0.2 < score <= 1 and 0 <= left < right <= 640 and 0 <= top < bottom <= 480
