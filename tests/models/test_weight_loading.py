@@ -30,6 +30,28 @@ def test_weights_and_a_fitting_optimizer_come_back(model, tmp_path, name):
 
 
 @pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda other: other.compile("sgd"), "its optimizer is 'auto' and the model's is 'SGD'"),
+        (lambda other: other.set_classes(["green", "red"]), "its classes, or their order"),
+        (lambda other: other.backbone.freeze(0), "it was trained with other frozen layers"),
+    ],
+)
+def test_optimizer_state_that_does_not_fit_is_named(tmp_path, caplog, change, cause):
+    source, other = tiny_model(), tiny_model()
+    change(other)
+    source.save_weights(tmp_path / "new.weights.h5")
+    source.optimizer.build(source.trainable_weights)
+    source.save_weights(tmp_path / "used.weights.h5")
+    other.load_weights(tmp_path / "used.weights.h5")  # its optimizer has no state to replace yet
+    other.optimizer.build(other.trainable_weights)
+    other.load_weights(tmp_path / "new.weights.h5")
+    assert "optimizer" not in caplog.text.replace(str(tmp_path), "")
+    other.load_weights(tmp_path / "used.weights.h5")
+    assert f"without its optimizer's state: {cause}" in caplog.text
+
+
+@pytest.mark.parametrize(
     ("other", "message"),
     [
         ({"head_units": (8,)}, r"box_head/dense0.*\[\[144, 8\], \[8\]\].*\[\[144, 32\], \[32\]\]"),

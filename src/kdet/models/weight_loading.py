@@ -32,16 +32,26 @@ def load_weights(model: "Detector", path: Path, *, take_its_classes: bool = Fals
     else:
         known, class_layers = _load_torchvision(model, path)
     take_classes(model, known if take_its_classes else model.class_list, known, class_layers)
+    if saved is not None and model.optimizer.built:
+        _load_optimizer(model, saved, known, path)
 
-    optimizer = model.optimizer
-    if (
-        saved is not None
-        and known == model.class_list
-        and optimizer.built
-        and saved.manifest["optimizer"] == saving.optimizer_kind(model)
-        and keras_files.fits(saved.optimizer, optimizer)
-    ):
-        optimizer.load_own_variables(saved.optimizer)
+
+def _load_optimizer(
+    model: "Detector", saved: keras_files.SavedWeights, known: ClassList, path: Path
+) -> None:
+    theirs, ours = saved.manifest["optimizer"], saving.optimizer_kind(model)
+    if theirs != ours:
+        cause = f"its optimizer is {theirs!r} and the model's is {ours!r}"
+    elif known != model.class_list:
+        cause = "its classes, or their order, differ from the model's"
+    elif not keras_files.fits(saved.optimizer, model.optimizer):
+        cause = "it was trained with other frozen layers, heads or optimizer options"
+    else:
+        model.optimizer.load_own_variables(saved.optimizer)
+        return
+    # An optimizer that never took a step has only scalars, so nothing is lost.
+    if any(array.ndim for array in saved.optimizer.values()):
+        notify(f"Loaded the weights of {path} without its optimizer's state: {cause}.")
 
 
 def _layers_for(model: "Detector", known: ClassList, has_masks: bool) -> tuple[Layers, Layers]:
