@@ -70,7 +70,8 @@ class ConvNorm(keras.layers.Layer):
             )
 
     def build(self, input_shape: Shape) -> None:
-        self.conv.build(input_shape)
+        # `conv` knows nothing of the padding, and would refuse an input smaller than its kernel.
+        self.conv.build((None, None, None, input_shape[-1]))
         if self.norm is not None:
             self.norm.build(feature_shape(self.filters))
 
