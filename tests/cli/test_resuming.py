@@ -22,15 +22,13 @@ def test_a_finished_run_says_so_wherever_it_and_its_data_are(kdet, trained, copy
     assert "finished at epoch 2" in caplog.text
 
 
-def test_a_run_from_before_the_reader_options_and_masks_resumes(kdet, copy, data, caplog):
+def test_a_run_resumes_once_kdet_has_more_settings(kdet, copy, data, caplog):
     file = copy / "checkpoints/epoch-0002.json"
     state = read_state(file)
-    for name in (*READ_OPTIONS, "masks"):
+    for name in READ_OPTIONS:
         del state.settings[name]
     write_state(file, state)
     write_json(copy / "history.json", history_of(state))
-    refused = kdet("train", data, "--out", copy, "--resume", "--masks")
-    assert "masks is False there and True here" in refused.err
     assert kdet("train", data, "--out", copy, "--resume").status == 0
     assert "finished at epoch 2" in caplog.text
 
@@ -50,6 +48,7 @@ def test_a_damaged_run_goes_back_and_more_epochs_extend_it(kdet, trained, copy, 
         ([], "Add --resume"),
         (["--resume", "--preset", "resnet50_fpn"], "start.keras there and resnet50_fpn here"),
         (["--resume", "--batch-size", 3], "batch_size is 2 there and 3 here"),
+        (["--resume", "--masks"], "masks is False there and True here"),
         (["--resume", "--seed", 1], "seed is 0 there and 1 here"),
         (["--resume", "--no-augment"], "augment is True there and False here"),
         (["--resume", "--augment", "flip"], "augment is True there and ['flip'] here"),

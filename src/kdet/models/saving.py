@@ -104,14 +104,7 @@ def read_config(file: PathLike) -> dict[str, Any]:
         if "format_version" not in saved["config"]:
             raise KdetError(f"{path} holds a {saved['class_name']}, not a kdet model.")
         check_version(saved["config"], str(path))
-    return {name: _plain(value) for name, value in saved["config"].items()}
-
-
-def _plain(value: Any) -> Any:
-    """Undo Keras' way of writing a tuple in JSON."""
-    if isinstance(value, dict) and value.get("class_name") == "__tuple__":
-        return tuple(_plain(item) for item in value["config"]["value"])
-    return value
+    return saved["config"]
 
 
 def write(

@@ -92,8 +92,7 @@ class Checkpoints(keras.callbacks.Callback):
         if state is None:
             folder.begin(self._settings)
             return State(self._settings, [], {}, description, description, self.model.seed)
-        started_as = {"model": "FasterRCNN"} | state.started_as  # early folders don't say
-        if found := differences(description, started_as, state.stands_as):
+        if found := differences(description, state.started_as, state.stands_as):
             raise KdetError(
                 f"{folder.path} holds another run: {listing(found)}. To resume it, use the same "
                 "model, optimizer and data. For a new run choose a new folder; "
