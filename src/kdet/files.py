@@ -13,25 +13,31 @@ PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def atomic_path(destination: PathLike) -> Iterator[Path]:
-    """Yield a scratch path of the same name, which replaces `destination` if the block succeeds."""
-    destination = Path(destination).expanduser()
-    scratch = None
+def explaining_write_errors(destination: PathLike) -> Iterator[None]:
+    """Turn the system's refusal to write `destination` into advice."""
     try:
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=destination.parent))
-        draft = scratch / destination.name
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        draft.replace(destination)
+        yield
     except OSError as error:
         raise KdetError(
             f"Can't write {destination}: {error.strerror or error}. "
             "Choose a writable place with free space."
         ) from error
-    finally:
-        if scratch is not None:
+
+
+@contextmanager
+def atomic_path(destination: PathLike) -> Iterator[Path]:
+    """Yield a scratch path of the same name, which replaces `destination` if the block succeeds."""
+    destination = Path(destination).expanduser()
+    with explaining_write_errors(destination):
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=destination.parent))
+        try:
+            draft = scratch / destination.name
+            yield draft
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            draft.replace(destination)
+        finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections import deque
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -77,6 +78,18 @@ class Tree:
                 folder
             )
         return groups
+
+    def name_by_split(self, files: list[Path], tidy: Callable[[str], str]) -> dict[str, Path]:
+        """Files by their split. One that shares it goes by its `tidy` stem, or else its path."""
+        if len(files) == 1:
+            return {self.split_of(files[0]) or split_in(self.root.name) or "": files[0]}
+        splits = [self.split_of(file) for file in files]
+        stems = [tidy(file.stem) for file in files]
+        parts = {}
+        for file, split, stem in zip(files, splits, stems, strict=True):
+            fallback = stem if stems.count(stem) == 1 else file.relative_to(self.root).as_posix()
+            parts[split if split and splits.count(split) == 1 else fallback] = file
+        return parts
 
     def _list(self, folder: Path) -> tuple[list[str], list[Path]]:
         if folder not in self._listings:

@@ -9,7 +9,13 @@ from kdet.errors import KdetError
 from kdet.notices import notify
 
 
-def grow_gpu_memory() -> bool:
+def prepare_memory() -> bool:
+    """Choose how TensorFlow takes memory. False if it had already started to use the GPUs."""
+    _pool_cpu_memory()
+    return _grow_gpu_memory()
+
+
+def _grow_gpu_memory() -> bool:
     """Have TensorFlow take GPU memory as needed, and tell whether that could be set on all.
 
     Taking all of it at once leaves cuBLAS and cuDNN none: "failed to create cublas handle".
@@ -27,7 +33,7 @@ def grow_gpu_memory() -> bool:
     return True
 
 
-def pool_cpu_memory() -> None:
+def _pool_cpu_memory() -> None:
     """Without a GPU, have TensorFlow reuse its tensors' memory, if it has not yet started.
 
     Otherwise each large tensor gets fresh pages from the system, which takes a fifth of a step.
@@ -44,8 +50,7 @@ def prepare_single_device() -> None:
     """For a model made without a strategy; once a process."""
     import tensorflow as tf
 
-    pool_cpu_memory()
-    grow_gpu_memory()
+    prepare_memory()
     if (gpus := len(tf.config.list_physical_devices("GPU"))) > 1:
         notify(
             f"This model uses 1 of {gpus} GPUs. To use all, make it inside "

@@ -5,7 +5,7 @@ import functools
 from typing import Any
 
 from kdet.distribute.cluster import read_cluster
-from kdet.distribute.devices import grow_gpu_memory, pool_cpu_memory, uses_tensorflow
+from kdet.distribute.devices import prepare_memory, uses_tensorflow
 from kdet.errors import KdetError
 from kdet.notices import notify
 
@@ -25,6 +25,10 @@ def auto() -> Any:
 
     It says what it chose and turns GPU memory growth on. Call it before any other TensorFlow work,
     and make the model inside its `scope()`.
+
+    Returns:
+        A `tf.distribute` strategy. On another backend, a stand-in for one device that has
+            `scope()` and `num_replicas_in_sync`.
     """
     strategy, description = _choose(read_cluster().workers)
     notify(f"Using {description}.")
@@ -39,8 +43,7 @@ def _choose(workers: int) -> tuple[Any, str]:
         return _OneDevice(), "one device, since replicas need the TensorFlow backend"
     import tensorflow as tf
 
-    pool_cpu_memory()
-    if not grow_gpu_memory():
+    if not prepare_memory():
         notify("GPU memory growth stays off. To have it, call auto() before any TensorFlow work.")
     if workers > 1:
         strategy = _multi_worker()

@@ -10,14 +10,14 @@ from pathlib import Path
 from kdet.errors import KdetError
 from kdet.export.formats import SAVED_MODEL
 from kdet.export.saved_model import METADATA
-from kdet.files import atomic_path
+from kdet.files import atomic_path, explaining_write_errors
 
 _SAVED_MODEL_FILES = ("saved_model.pb", "fingerprint.pb", "variables/variables.*", METADATA)
 
 
 def check_destination(path: Path, format: str) -> None:
     """Refuse a place where the export would destroy something else."""
-    with _explaining_errors(path):
+    with explaining_write_errors(path):
         if format != SAVED_MODEL:
             if path.is_dir():
                 raise KdetError(f"{path} is a folder, but {format} is one file. Name the file.")
@@ -57,7 +57,7 @@ def size_of(path: Path) -> int:
 
 @contextmanager
 def _atomic_folder(path: Path) -> Iterator[Path]:
-    with _explaining_errors(path):
+    with explaining_write_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
         draft, older = scratch / "draft", scratch / "older"
@@ -71,13 +71,3 @@ def _atomic_folder(path: Path) -> Iterator[Path]:
             if older.exists() and not path.exists():
                 older.rename(path)
             shutil.rmtree(scratch, ignore_errors=True)
-
-
-@contextmanager
-def _explaining_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise KdetError(
-            f"Can't export to {path}: {error.strerror or error}. Choose a writable place."
-        ) from error

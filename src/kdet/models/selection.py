@@ -70,7 +70,8 @@ def select_detections(
     scores = ops.where(proposals.valid[..., None], scores, -1.0)
     scores = ops.reshape(scores, (batch, regions * classes))
     labels = ops.arange(regions * classes, dtype="int32") % classes
-    valid = (scores > limits.score_threshold) & _has_size(boxes, 1e-2)
+    has_size = _has_size(boxes, 1e-2)
+    valid = (scores > limits.score_threshold) & has_size
     kept, filled = nms(
         boxes, scores, labels, valid, iou=limits.nms_iou, count=limits.max_detections
     )
@@ -78,7 +79,7 @@ def select_detections(
     if limits.vote_iou < 1:
         # Each region's box for a detection's class.
         rows = ops.arange(regions, dtype="int32") * classes + (kept % classes)[..., None]
-        usable = (scores > 0) & _has_size(boxes, 1e-2)  # which a NaN is not
+        usable = (scores > 0) & has_size  # which a NaN is not
         voters = _by_detection(ops.where(usable[..., None], boxes, 0.0), rows)
         votes = _by_detection(ops.where(usable, scores, 0.0), rows)
         chosen = _voted(chosen, voters, votes, max(limits.vote_iou, limits.nms_iou))

@@ -17,7 +17,7 @@ from kdet.data.readers.coco_file import read_content
 from kdet.data.readers.coco_masks import add_boxes, read_masks
 from kdet.data.readers.labelme import is_labelme
 from kdet.data.readers.layout import Layout
-from kdet.data.split_names import in_order, split_in
+from kdet.data.split_names import in_order
 from kdet.data.table import Draft, Images, Objects, Table, object_column
 from kdet.data.text import paused_garbage_collection, peek
 from kdet.data.tree import Tree
@@ -39,24 +39,12 @@ def find(tree: Tree) -> Layout | None:
         ]
     if not files:
         return None
-    parts = _name_parts(tree, files)
+    parts = tree.name_by_split(files, lambda stem: stem.removeprefix("instances_"))
     return Layout(files[0], list(parts), partial(_read, tree, parts))
 
 
 def _is_coco(file: Path) -> bool:
     return bool(_SIGNS.search(peek(file)) or _SIGNS.search(peek(file, at_end=True)))
-
-
-def _name_parts(tree: Tree, files: list[Path]) -> dict[str, Path]:
-    if len(files) == 1:
-        return {tree.split_of(files[0]) or split_in(tree.root.name) or "": files[0]}
-    splits = [tree.split_of(file) for file in files]
-    stems = [file.stem.removeprefix("instances_") for file in files]
-    parts = {}
-    for file, split, stem in zip(files, splits, stems, strict=True):
-        fallback = stem if stems.count(stem) == 1 else file.relative_to(tree.root).as_posix()
-        parts[split if split and splits.count(split) == 1 else fallback] = file
-    return parts
 
 
 def _read(tree: Tree, parts: dict[str, Path], split: str, images: Path | None) -> Draft:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kdet.errors import KdetError
-from kdet.files import PathLike
+from kdet.files import PathLike, explaining_write_errors
 
 _DRAFT = ".partial-"
 
@@ -17,7 +17,7 @@ def check_destination(folder: PathLike, sources: Iterable[Path] = ()) -> Path:
     """The folder's real path, unless it holds anything or lies in one of the `sources`."""
     if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
         raise KdetError(f"The folder to write must be a path, not {folder!r}.")
-    with _explained(folder):
+    with explaining_write_errors(folder):
         path = _real(folder)
         for source in sources:
             if path.is_relative_to(_real(source)):
@@ -35,7 +35,7 @@ def check_destination(folder: PathLike, sources: Iterable[Path] = ()) -> Path:
 @contextmanager
 def draft_folder(destination: Path) -> Iterator[Path]:
     """Yield a hidden folder, which becomes `destination` if the block succeeds."""
-    with _explained(destination):
+    with explaining_write_errors(destination):
         # An existing folder may be a mount or a shell's working directory, so it is not replaced.
         exists = destination.is_dir()
         home = destination if exists else destination.parent
@@ -67,14 +67,3 @@ def _real(path: PathLike) -> Path:
 
 def _is_empty(folder: Path) -> bool:
     return all(entry.name.startswith(_DRAFT) for entry in folder.iterdir())
-
-
-@contextmanager
-def _explained(folder: PathLike) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise KdetError(
-            f"Can't write {folder}: {error.strerror or error}. "
-            "Choose a writable place with free space."
-        ) from error

@@ -13,7 +13,7 @@ from kdet.data.readers.tables.drafts import Parts, read_draft
 from kdet.data.readers.tables.left_out import image_key, image_keys
 from kdet.data.readers.tables.roles import check_columns, find_roles, holds_boxes
 from kdet.data.readers.tables.sheet import FRAME_NAME, Sheet, frame_sheet
-from kdet.data.split_names import canonical, is_split, split_in
+from kdet.data.split_names import canonical, is_split
 from kdet.data.text import paused_garbage_collection, peek
 from kdet.data.tree import Tree
 from kdet.errors import KdetError
@@ -27,7 +27,8 @@ def find(tree: Tree) -> Layout | None:
     if not (files := _files(tree, named)):
         return None
     parts: Parts = {
-        split: partial(read_sheet, file, named) for split, file in _name_parts(tree, files).items()
+        split: partial(read_sheet, file, named)
+        for split, file in tree.name_by_split(files, canonical).items()
     }
     if len(files) == 1:
         # A faulty file is refused when it is read, and only if no other format is chosen over it.
@@ -47,7 +48,7 @@ def find_other_image(
 ) -> tuple[Path, str] | None:
     """A table, of `split` if given, and an image that it names besides the `known` ones."""
     named, keys = check_columns(tree.options.columns), set(map(image_key, known))
-    for name, file in _name_parts(tree, _files(tree, named)).items():
+    for name, file in tree.name_by_split(_files(tree, named), canonical).items():
         if split in (None, name):
             with suppress(KdetError), paused_garbage_collection():
                 for key, image in image_keys(read_sheet(file, named)).items():
@@ -74,18 +75,6 @@ def _has_boxes(file: Path, named: Mapping[str, str]) -> bool:
         return holds_boxes(_header(file, named), named)
     except KdetError:
         return False
-
-
-def _name_parts(tree: Tree, files: list[Path]) -> dict[str, Path]:
-    if len(files) == 1:
-        return {tree.split_of(files[0]) or split_in(tree.root.name) or "": files[0]}
-    splits = [tree.split_of(file) for file in files]
-    stems = [canonical(file.stem) for file in files]
-    parts = {}
-    for file, split, stem in zip(files, splits, stems, strict=True):
-        fallback = stem if stems.count(stem) == 1 else file.relative_to(tree.root).as_posix()
-        parts[split if split and splits.count(split) == 1 else fallback] = file
-    return parts
 
 
 def _by_column(sheet: Sheet, whole: str) -> Parts:
