@@ -11,7 +11,7 @@ import jax
 import keras
 import numpy as np
 
-from kdet.data.feeds import Batch
+from kdet.data.examples import Batch
 from kdet.ops.indexing import Tensor, Tensors
 
 Updates = dict[int, Tensor]  # new values, by the variable's place in a list

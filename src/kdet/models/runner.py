@@ -8,7 +8,7 @@ from typing import Any
 
 import keras
 
-from kdet.data.feeds import Batch
+from kdet.data.examples import Batch
 from kdet.distribute.devices import explaining_out_of_memory
 from kdet.errors import KdetError
 from kdet.models.settings import Limits

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from kdet.data.feeds import Batch
+from kdet.data.examples import Batch
 from kdet.keras_internals import gradients_already_summed
 from kdet.ops.indexing import Tensors
 from kdet.ops.replicas import replica_sum
