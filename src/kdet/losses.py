@@ -1,4 +1,8 @@
-"""The models' losses, as functions that check their arguments' shapes by name."""
+"""The models' losses, as functions that check their arguments' shapes by name.
+
+B counts images, S sampled anchors, R regions, K columns (the background, then the classes) and M
+a mask's side. An average is over the slots whose weight is above 0, on all replicas together.
+"""
 
 from kdet.models.losses import (
     cross_entropy,

@@ -45,7 +45,7 @@ class FasterRCNN(Detector):
         num_classes: Their number, where they have no names.
         backbone: A name, a Keras model with feature outputs, or a `KerasBackbone`.
         seed: Fixes sampling and augmentation. By default `keras.utils.set_random_seed` does.
-        **settings: Any field of `kdet.models.settings`, and Keras' `name` and `dtype`.
+        **settings: Any setting, such as `min_size`, and Keras' `name` and `dtype`.
     """
 
     loss_names: tuple[str, ...] = ("rpn_class_loss", "rpn_box_loss", "class_loss", "box_loss")

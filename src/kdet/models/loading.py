@@ -25,7 +25,13 @@ _TRAINABLE_STAGES = 3
 
 
 def load_model(file: PathLike, *, compile: bool = True) -> "Detector":
-    """Read a `.keras` file, or the `model.keras` of a run folder."""
+    """Read a `.keras` file, or the `model.keras` of a run folder.
+
+    Args:
+        file: The file or the folder.
+        compile: Whether the optimizer, its state and the loss weights come back too. Without
+            them the model has a new `"auto"` optimizer.
+    """
     path = _model_file(file)
     read_config(path)
     with reading(path):

@@ -97,6 +97,8 @@ def losses_by_roi(
         roi_deltas: `[B, R, K, 4]`.
         columns: `[B, R]`, 0 for the background and otherwise the label plus 1.
         target_deltas: `[B, R, 4]`.
+        class_loss: A function like `cross_entropy`.
+        box_loss: A function like `smooth_l1`.
         iou_scores: A positive counts partly as background while its refined box is poor, so that
             scores rank boxes by their fit as well.
     """

@@ -48,7 +48,7 @@ class _Checked(Step):
 
 @dataclass(frozen=True, kw_only=True)
 class Flip(_Checked):
-    """Swap left and right."""
+    """Swap left and right, in a share `probability` of the images."""
 
     probability: float = 0.5
 
@@ -58,7 +58,7 @@ class Flip(_Checked):
 
 @dataclass(frozen=True, kw_only=True)
 class VerticalFlip(_Checked):
-    """Swap top and bottom."""
+    """Swap top and bottom, in a share `probability` of the images."""
 
     probability: float = 0.5
 
@@ -68,7 +68,10 @@ class VerticalFlip(_Checked):
 
 @dataclass(frozen=True, kw_only=True)
 class QuarterTurn(_Checked):
-    """Turn by 90, 180 or 270 degrees, and shrink what then outgrows the canvas."""
+    """Turn by 90, 180 or 270 degrees, and shrink what then outgrows the canvas.
+
+    `probability` is the share of images that turn; 0.75 makes all four ways equally likely.
+    """
 
     probability: float = 0.75
 
@@ -84,7 +87,8 @@ class QuarterTurn(_Checked):
 class ScaleJitter(_Checked):
     """Scale by a log-uniform factor, and crop at a random offset what outgrows the canvas.
 
-    A box with no more than `min_visible` of its area left is removed.
+    The factor lies between `low` and `high`. A box with no more than `min_visible` of its area
+    left is removed.
     """
 
     low: float = 0.8
@@ -131,7 +135,8 @@ class Color(_Checked):
 class Mosaic(_Checked):
     """Cut the image in four at a random point, and fill the parts with crops of it and 3 others.
 
-    Objects keep their size. A box with no more than `min_visible` of its area left is removed.
+    It happens to a share `probability` of the images. Objects keep their size. A box with no more
+    than `min_visible` of its area left is removed.
     """
 
     probability: float = 0.5
