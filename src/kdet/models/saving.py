@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 Model = TypeVar("Model", bound="Detector")
 
 # Covers the config, and the layers' attribute and class names, which Keras files weights under.
+# Files of every earlier format must keep opening; tests/released holds one of each.
 FORMAT_VERSION = 1
 
 

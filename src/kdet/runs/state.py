@@ -12,7 +12,7 @@ from kdet.errors import KdetError
 from kdet.files import write_text
 
 # Covers the names of a run folder's files and the content of its JSON. Folders of every earlier
-# format must keep opening; tests/runs holds one of each.
+# format must keep opening; tests/released holds one of each.
 FORMAT_VERSION = 1
 
 Record = dict[str, Any]
