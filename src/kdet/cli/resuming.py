@@ -49,7 +49,7 @@ def check_flags(out: Path, state: State, given: Settings) -> None:
             f"Checkpoints(resume=True). {_new_run(out)}"
         )
     flags = {name: given[name] for name in _FIXED if name in given} | given["overrides"]
-    if found := differences(flags, {"masks": False} | state.started_as | state.settings):
+    if found := differences(flags, state.started_as | state.settings):
         raise KdetError(
             f"{out} holds another run: {listing(found)}. To resume it, leave those options out. "
             f"{_new_run(out)}"

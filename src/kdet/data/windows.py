@@ -37,7 +37,9 @@ class Grid:
     def of(cls, size: Any, overlap: Any) -> "Grid":
         """From a user's arguments."""
         sides: Any = size if isinstance(size, list | tuple) else (size, size)
-        if len(sides) != 2 or not all(isinstance(s, Integral) and s >= _MIN_SIDE for s in sides):
+        if len(sides) != 2 or not all(
+            isinstance(s, Integral) and int(s) >= _MIN_SIDE for s in sides
+        ):
             raise KdetError(
                 f"A tile's size must be a whole number of pixels from {_MIN_SIDE}, such as 640, "
                 f"or a height and a width, such as (480, 640); got {size!r}."

@@ -116,4 +116,4 @@ def _in_image(boxes: np.ndarray, frame: np.ndarray, mirror: Mirror) -> np.ndarra
 
 def _is_within(boxes: np.ndarray, frames: np.ndarray) -> np.ndarray:
     is_inside = (boxes[..., :2] >= frames[..., :2]) & (boxes[..., 2:] <= frames[..., 2:])
-    return is_inside.all(axis=-1)
+    return np.asarray(is_inside.all(axis=-1))
