@@ -1,7 +1,9 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 
+from kdet import Detections
 from tests.cli.sets import CLASSES
 
 
@@ -37,3 +39,37 @@ def test_a_damaged_model_is_named(kdet, data, tmp_path):
     outcome = kdet("evaluate", tmp_path, data)
     assert outcome.status == 1
     assert f"{tmp_path / 'model.keras'}" in outcome.err
+
+
+def test_the_report_shares_one_pass_with_the_figures(kdet, data, tmp_path, monkeypatch):
+    calls = []
+
+    def detect(samples, *, callbacks, **options):
+        calls.append(options)
+        return [
+            Detections(id=s.id, boxes=s.boxes, labels=s.labels, scores=[1, 1], classes=CLASSES)
+            for s in samples
+        ]
+
+    model = SimpleNamespace(classes=CLASSES, detect=detect)
+    monkeypatch.setattr("kdet.cli.model_source.TrainedModel.load", lambda _: model)
+    (tmp_path / "model.keras").touch()
+    file = tmp_path / "new" / "report.html"
+    outcome = kdet("evaluate", tmp_path, data, "--report", file, "--tile", 64, "--flip", "--json")
+    assert (outcome.json["mAP"], calls) == (1, [{"batch_size": None, "tile": 64, "flip": True}])
+    assert "<td>boxes</td><td>1.000</td>" in file.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("model.keras", "must name an .html file"),
+        ("folder.html", "must name an .html file"),
+        ("model.keras/report.html", "is a file. Put --report in a folder"),
+    ],
+)
+def test_the_reports_path_is_checked_first(name, message, kdet, tmp_path):
+    (tmp_path / "model.keras").touch()
+    (tmp_path / "folder.html").mkdir()
+    outcome = kdet("evaluate", tmp_path, tmp_path / "absent", "--report", tmp_path / name)
+    assert (outcome.status, message in outcome.err) == (1, True)

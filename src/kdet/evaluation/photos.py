@@ -3,17 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from kdet.data.sample import Sample
+from kdet.evaluation.coco import Rows
 from kdet.evaluation.matching import Matching, rows_in
 from kdet.evaluation.mistakes import Mistake
 from kdet.plots.boxes import draw_boxes
+from kdet.plots.colors import class_color
 
 # The labels whose class colours these are.
 _RED, _BLUE, _GREEN = 0, 1, 2
 _IMAGE_SIDE, _CLOSE_UP_SIDE = 540, 280
-_MOST_BOXES = 100  # of one colour
+_MOST_BOXES = 200  # of one colour
 _SURROUNDINGS = 2.2  # a close-up's side, in box sides
 _LEAST_WINDOW = 48
 
@@ -27,19 +29,23 @@ class Photos:
 
     def errors(self, index: int) -> Image.Image:
         """False detections in red, missed objects in blue, and correct detections in green."""
-        matching, boxes, colors, names = self.matching, [], [], []
-        for color, rows, is_shown in (
-            (_RED, matching.found, self.is_kept & matching.is_false),
-            (_BLUE, matching.objects, matching.is_missed(self.is_kept)),
-            (_GREEN, matching.found, self.is_kept & matching.is_true),
-        ):
-            part = rows_in(rows, index)
-            for row in part.start + np.flatnonzero(is_shown[part])[:_MOST_BOXES]:
-                boxes.append(rows["boxes"][row])
-                colors.append(color)
-                names.append("" if color == _GREEN else self._tag(int(rows["labels"][row])))
-        image = self.samples[index].image
-        return draw_boxes(image, np.array(boxes), colors, names, max_side=_IMAGE_SIDE)
+        matching, image = self.matching, self.samples[index].image
+        false, missed, correct = (
+            _in_image(rows, index, is_shown)
+            for rows, is_shown in (
+                (matching.found, self.is_kept & matching.is_false),
+                (matching.objects, matching.is_missed(self.is_kept)),
+                (matching.found, self.is_kept & matching.is_true),
+            )
+        )
+        boxes = np.concatenate([false["boxes"], missed["boxes"]])
+        colors = [_RED] * len(false["labels"]) + [_BLUE] * len(missed["labels"])
+        names = [self._tag(label) for label in (*false["labels"], *missed["labels"])]
+        picture = draw_boxes(image, boxes, colors, names, max_side=_IMAGE_SIDE)
+        pen = ImageDraw.Draw(picture)
+        for box in correct["boxes"] * picture.width / image.shape[1]:
+            pen.rectangle(box.tolist(), outline=class_color(_GREEN))
+        return picture
 
     def close_up(self, mistake: Mistake) -> Image.Image:
         """The label in blue, and what the model saw in red."""
@@ -70,3 +76,8 @@ class Photos:
         from kdet.plots.charts import chart_label
 
         return chart_label(self.classes[label], f"class {label}")
+
+
+def _in_image(rows: Rows, image: int, is_shown: np.ndarray) -> Rows:
+    part = rows_in(rows, image)
+    return {name: rows[name][part][is_shown[part]][:_MOST_BOXES] for name in ("boxes", "labels")}

@@ -37,7 +37,7 @@ _ERRORS = {
     "both": "another class, and badly placed",
     "duplicate": "on an object that a better detection found",
     "background": "on no object",
-    "missed": "an object that no detection came near",
+    "missed": "an object that no class or location error accounts for",
 }
 
 
@@ -69,7 +69,8 @@ def sections(report: "Report", photos: Photos, most: Amounts) -> list[html.Html]
             "Scores",
             f"Images: {len(photos.samples):,}. Objects: {objects:,}. "
             + " ".join(report.scores.notes),
-            _table(_overall(report)),
+            _table(_overall(report, "mAP")),
+            _table(_overall(report, "AR")),
             html.details(
                 f"Classes ({len(classes) - 1:,})",
                 _table(classes),
@@ -130,9 +131,9 @@ def _table(rows: Table) -> html.Html:
     return html.table(rows[0], rows[1:], figures=True)
 
 
-def _overall(report: "Report") -> Table:
+def _overall(report: "Report", family: str) -> Table:
     figures = report.scores.figures
-    names = [name for name in figures if not name.startswith("mask_")]
+    names = [name for name in figures if name.startswith(family)]
     kinds = {"boxes": "", "masks": "mask_"} if "mask_mAP" in figures else {"boxes": ""}
     return [["", *(name.replace("_", " ") for name in names)]] + [
         [kind, *(three_places(figures[prefix + name]) for name in names)]
