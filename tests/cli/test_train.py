@@ -73,7 +73,7 @@ class Spy:
         return self
 
     def fit(self, dataset, *, callbacks, epochs, augment, **_):
-        self.epochs, self.augment = epochs, augment
+        self.dataset, self.epochs, self.augment = dataset, epochs, augment
         history = callbacks[1].history
         for epoch in range(epochs):
             if epoch == self.interrupt_at:
@@ -102,6 +102,12 @@ def test_the_device_chooses_the_preset(gpu, preset, spy, kdet, data, tmp_path, m
     assert spy.options == {"classes": CLASSES, "pretrained": True, "seed": 0, "weights": None}
     assert f"the preset is {preset}" in caplog.text
     assert "Best epoch: 3 of 3, with val_mAP 0.500 and val_mAP50 0.750" in outcome.out
+
+
+def test_training_on_tiles(spy, kdet, data, tmp_path):
+    assert kdet("train", data, "--out", tmp_path, "--tile", 32).status == 0
+    assert len(spy.dataset) > 4
+    assert {tile.size for tile in spy.dataset} == {(32, 32)}
 
 
 def test_flags_reach_the_model(spy, kdet, data, tmp_path):

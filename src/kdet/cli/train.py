@@ -114,8 +114,7 @@ def train(
         history = training.run(folder, given, resume=resume, alone=cluster.workers == 1)
     finally:
         folder.unlock()
-    file = folder.model_file
-    report(_summary(history, file), {"model": str(file), **history}, as_json=as_json)
+    report(_summary(history, folder), {"model": str(folder.model_file), **history}, as_json=as_json)
 
 
 def _given(**flags: Any) -> Settings:
@@ -142,9 +141,15 @@ def _augment(names: str | None, no_augment: bool) -> list[str] | bool | None:
     return steps
 
 
-def _summary(history: dict[str, Any], file: Path) -> str:
+def _summary(history: dict[str, Any], folder: RunFolder) -> str:
     best = history["best"]
     names = ("val_mask_mAP", "val_mAP") if "val_mask_mAP" in best else ("val_mAP", "val_mAP50")
     figures = " and ".join(f"{name} {figure(best.get(name))}" for name in names)
     epochs = len(history["epochs"])
-    return f"Best epoch: {best['epoch']} of {epochs}, with {figures}.\nModel: {file}"
+    lines = [
+        f"Best epoch: {best['epoch']} of {epochs}, with {figures}.",
+        f"Model: {folder.model_file}",
+    ]
+    if folder.report_file.exists():
+        lines.append(f"Report: {folder.report_file}")
+    return "\n".join(lines)

@@ -118,6 +118,8 @@ def _load_data(settings: Settings) -> tuple["Dataset", "Dataset"]:
                 f"The {role} images of {source or settings['data']} have no masks, which a Mask "
                 "R-CNN needs. For boxes alone, leave out --masks and any --preset that has masks."
             )
+    if settings["tile"]:
+        return training.tiles(settings["tile"]), validation.tiles(settings["tile"])
     return training, validation
 
 

@@ -48,6 +48,11 @@ class ExportedModel:
         """The class names that labels index; their numbers, if the model had no names."""
         return list(self._plan.classes)
 
+    @property
+    def max_detections(self) -> int:
+        """The most detections that an image gets."""
+        return self._plan.max_detections
+
     def detect(
         self,
         images: Any,
