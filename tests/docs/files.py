@@ -1,0 +1,97 @@
+"""Small generated stand-ins for the files that the examples name, in the current folder."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import kdet
+from tests.helpers import disc_dataset, rectangle_dataset
+
+CLASSES = ["Platelets", "RBC", "WBC"]
+SIZE = (64, 96)
+
+
+def write_for(page):
+    """The files that any page may use, and then this page's own."""
+    scenes = list(rectangle_dataset(10, SIZE))
+    samples = [
+        kdet.Sample(scene.image, scene.boxes, (scene.labels + number) % 3, id=f"slide{number}_a")
+        for number, scene in enumerate(scenes)
+    ]
+    cells = kdet.Dataset.from_samples(samples, classes=CLASSES)
+    cells[:6].convert("BCCD", to="voc", val=cells[6:8], test=cells[8:])
+    for name in ("slide", "bowl", "photos/a", "photos/b", "test/a", "test/b"):
+        _image(f"{name}.jpg")
+    _OWN.get(page.stem, lambda: None)()
+
+
+def _image(path):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(rectangle_dataset(1, SIZE)[0].image).save(path)
+
+
+def _text(path, *lines):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text("\n".join(lines) + "\n")
+
+
+def _masks():
+    disc_dataset(5, SIZE).convert("fruits_nuts", to="coco")
+
+
+def _tables():
+    for name in ("global-wheat-detection/train/a", "global-wheat-detection/train/b", "train/a"):
+        _image(f"{name}.jpg")
+    wheat = [f'{name},96,64,"[{x}, 30, 20, 10]"' for name in "ab" for x in range(30, 70, 5)]
+    _text("global-wheat-detection/train.csv", "image_id,width,height,bbox", *wheat)
+    folds = [f"a.jpg,cat,10,20,{50 + fold},60,{fold}" for fold in range(3)]
+    _text("folds.csv", "filename,class,xmin,ymin,xmax,ymax,fold", *folds)
+    _text("boxes.csv", "img,kind,bbox", 'slide.jpg,cat,"[10, 20, 30, 30]"')
+    _text("cells.csv", "id,annotation", "slide,100 10 196 10")
+
+
+def _records():
+    from tests.data.record_files import example, write_records
+
+    for split in ("train", "val"):
+        write_records(Path(f"workspace/{split}.record"), example(), example(filename=["b.png"]))
+    _text("workspace/label_map.pbtxt", "item { id: 1 name: 'cat' }")
+
+
+def _records_and_tfds():
+    import tensorflow_datasets as tfds
+    from tensorflow_datasets.core.utils import gcs_utils
+
+    from tests.data.record_files import write_records
+
+    def refuse(*arguments, **options):
+        pytest.fail(f"TFDS' remote storage was asked: {arguments}")
+
+    _records()
+    folder = Path("tensorflow_datasets/voc/2007/4.0.0").resolve()
+    objects = {"bbox": tfds.features.BBoxFeature(), "label": tfds.features.ClassLabel(names=["a"])}
+    features = tfds.features.FeaturesDict(
+        {"image": tfds.features.Image(), "objects": tfds.features.Sequence(objects)}
+    )
+    box = {"bbox": np.array([0.1, 0.1, 0.7, 0.5]), "label": 0}
+    record = features.serialize_example({"image": "slide.jpg", "objects": [box]})
+    write_records(folder / "voc-train.tfrecord-00000-of-00001", record)
+    splits = [tfds.core.SplitInfo(name="train", shard_lengths=[1], num_bytes=0)]
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("gcs_path", "exists", "gcs_listdir", "gcs_dataset_info_files"):
+            patch.setattr(gcs_utils, name, refuse)
+        tfds.folder_dataset.write_metadata(
+            data_dir=folder, features=features, split_infos=splits, check_data=False
+        )
+    shutil.copytree("tensorflow_datasets", "data/tfds")
+
+
+_OWN = {
+    "masks": _masks,
+    "tables": _tables,
+    "records": _records_and_tfds,
+    "from-object-detection-api": _records,
+}
