@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kdet.data.display import sample_png
 from kdet.data.images import ImageSource, image_size, read_image
 from kdet.data.masks import Mask, as_mask, stacked
 from kdet.errors import KdetError
@@ -14,6 +15,8 @@ from kdet.errors import KdetError
 
 class Sample:
     """An image (an array, a path, encoded bytes or a PIL image) and the objects in it.
+
+    It shows as a picture in a notebook.
 
     `masks` is an array `[N, H, W]`, or for each object an array `[H, W]`, a COCO `segmentation`
     or None. Without `boxes`, each object gets the box around its mask.
@@ -26,6 +29,7 @@ class Sample:
         areas: float64 `[N]`, the annotation's own area, or else the box's.
         instance_masks: For each box, its mask in a compact form, or None.
         source_id: The annotation file's own id for the image, if it has one.
+        classes: The names that `labels` index, for a sample from a `Dataset`; otherwise None.
     """
 
     def __init__(
@@ -45,6 +49,7 @@ class Sample:
         self.source = image
         self.id = str(id) if id is not None else self.path.stem if self.path else "image"
         self.source_id = source_id
+        self.classes: list[str] | None = None
         self._size = size
         with np.errstate(over="ignore"):  # What overflows is listed as not finite.
             self.boxes = self._numbers("boxes", boxes).astype(np.float32)
@@ -91,6 +96,9 @@ class Sample:
 
     def __repr__(self) -> str:
         return f"<Sample {self.id!r}: {len(self.boxes)} boxes>"
+
+    def _repr_png_(self) -> bytes | None:
+        return sample_png(self)
 
     def _masks(self, values: Any) -> list[Mask | None] | None:
         if values is None:

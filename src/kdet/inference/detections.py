@@ -1,6 +1,5 @@
 """What a model found in one image."""
 
-import io
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,18 +9,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from kdet.data.display import notebook_png
 from kdet.data.masks import Mask, Rle, as_mask, stacked
 from kdet.data.resize import Size
 from kdet.errors import KdetError
 from kdet.files import PathLike, atomic_path
 from kdet.inference.encoded_pixels import encode
+from kdet.inference.frames import as_supervision
 from kdet.plots.boxes import draw_boxes
 
 if TYPE_CHECKING:
+    import supervision
+
     from kdet.data.sample import Sample
 
-_DRAWN_ABOVE = 0.5
-_NOTEBOOK_SIDE = 1024
+DRAWN_ABOVE = 0.5
 _FORMATS = {
     ".png": "PNG",
     ".jpg": "JPEG",
@@ -90,11 +92,16 @@ class Detections:
         """The class name of each detection."""
         return [self.classes[label] for label in self.labels.tolist()]
 
-    def draw(self, score_threshold: float = _DRAWN_ABOVE) -> Image.Image:
-        """The image with the detections that score at least `score_threshold`."""
-        return self._picture(score_threshold)
+    def draw(
+        self, score_threshold: float = DRAWN_ABOVE, *, max_side: int | None = None
+    ) -> Image.Image:
+        """The image with the detections that score at least `score_threshold`.
 
-    def save(self, path: PathLike, *, score_threshold: float = _DRAWN_ABOVE) -> None:
+        One whose long side exceeds `max_side` is shrunk to it, and its text stays legible.
+        """
+        return self._picture(score_threshold, max_side)
+
+    def save(self, path: PathLike, *, score_threshold: float = DRAWN_ABOVE) -> None:
         """Write the picture, in the format that the suffix names."""
         format = _FORMATS.get(Path(path).suffix.lower())
         if format is None:
@@ -139,6 +146,10 @@ class Detections:
             **({} if self.instance_masks is None else {"masks": self.rle()}),
         }
 
+    def to_supervision(self) -> "supervision.Detections":
+        """For supervision's annotators, trackers and zones, with `class_name` in its `data`."""
+        return as_supervision(self)
+
     def __len__(self) -> int:
         return len(self.scores)
 
@@ -159,16 +170,12 @@ class Detections:
         return (self[row] for row in range(len(self)))
 
     def __repr__(self) -> str:
-        sure = Counter(self[self.scores >= _DRAWN_ABOVE].names).most_common()
+        sure = Counter(self[self.scores >= DRAWN_ABOVE].names).most_common()
         listed = ", ".join(f"{count} {name}" for name, count in sure) or "none"
-        return f"<Detections {self.id!r}: {len(self)} in all; scoring {_DRAWN_ABOVE}+: {listed}>"
+        return f"<Detections {self.id!r}: {len(self)} in all; scoring {DRAWN_ABOVE}+: {listed}>"
 
     def _repr_png_(self) -> bytes | None:
-        if self._sample is None:
-            return None
-        encoded = io.BytesIO()
-        self._picture(_DRAWN_ABOVE, _NOTEBOOK_SIDE).save(encoded, "PNG")
-        return encoded.getvalue()
+        return None if self._sample is None else notebook_png(self.draw)
 
     def _picture(self, score_threshold: float, max_side: int | None = None) -> Image.Image:
         if self._sample is None:

@@ -1,7 +1,141 @@
 """The detections of many images."""
 
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
+
+from kdet.data.dataset import Dataset
+from kdet.errors import KdetError
+from kdet.files import PathLike, write_text
+from kdet.inference.coco_results import coco_results
 from kdet.inference.detections import Detections
+from kdet.inference.frames import as_frame
+from kdet.inference.overview import results_html, summary
+from kdet.inference.prediction_strings import Spelling
+from kdet.inference.submission import write_submission
+
+if TYPE_CHECKING:
+    import pandas
 
 
 class Results(list[Detections]):
-    """A list with one `Detections` an image."""
+    """A list with one `Detections` an image. It shows as a gallery in a notebook.
+
+    A slice, a copy and a sum are `Results` too.
+
+    Attributes:
+        dataset: The `Dataset` that the images came from, or None. It supplies the original ids.
+    """
+
+    def __init__(
+        self, detections: Iterable[Detections] = (), *, dataset: Dataset | None = None
+    ) -> None:
+        if isinstance(detections, Detections):
+            raise KdetError("Results takes a list with one Detections an image: Results([found]).")
+        super().__init__(detections)
+        for found in self:
+            if not isinstance(found, Detections):
+                raise KdetError(f"Results holds Detections, not a {type(found).__name__}.")
+        self.dataset = detections.dataset if isinstance(detections, Results) else None
+        self.dataset = self._chosen(dataset)
+
+    def to_coco(
+        self, path: PathLike | None = None, *, dataset: Dataset | None = None
+    ) -> list[dict[str, Any]]:
+        """COCO's results format, which pycocotools' `loadRes` reads: one dictionary a detection.
+
+        Args:
+            path: A JSON file to write them to as well.
+            dataset: Whose image and category ids to use; by default the one that was detected in.
+                Images are matched by their file's stem, and classes by name.
+        """
+        rows = coco_results(self, self._chosen(dataset))
+        if path is not None:
+            write_text(path, json.dumps(rows) + "\n")
+        return rows
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """One row a box: `image_id`, `class_name`, `label`, `score`, `x1`, `y1`, `x2`, `y2`."""
+        return as_frame(self)
+
+    def to_submission(
+        self,
+        path: PathLike,
+        *,
+        order: Sequence[str] = ("label", "score", "box"),
+        box_format: str = "xyxy",
+        labels: Literal["names", "numbers", "ids"] | Mapping[str, int | str] = "names",
+        decimals: int | None = None,
+        score_threshold: float = 0.0,
+        empty: str = "",
+        columns: tuple[str, str] | None = None,
+        sample_submission: PathLike | None = None,
+        dataset: Dataset | None = None,
+    ) -> None:
+        """Write a Kaggle submission: a CSV file with a row for every image, even an empty one.
+
+        Args:
+            order: What `PredictionString` says of each detection: `"box"`, and any of `"label"`
+                and `"score"`. `("mask",)` or `("mask_by_rows",)` writes a row for each mask
+                instead, as run lengths down the columns or along the rows, without overlaps.
+            box_format: One of Keras' names, such as `"xywh"` or `"rel_xyxy"`.
+            labels: Classes as their `"names"`, as `"numbers"` from 0, as the `"ids"` of `dataset`,
+                or by a dictionary from each name.
+            decimals: Of the boxes; 0 gives integers. By default 2, or 6 for relative boxes.
+            score_threshold: Detections that score less are left out.
+            empty: The text for an image without detections.
+            columns: The header. By default `image_id`, and `PredictionString` or `EncodedPixels`.
+            sample_submission: The competition's file, whose header, order of rows and spelling of
+                ids are followed.
+            dataset: For `labels="ids"`; by default the one that was detected in.
+        """
+        spelling = Spelling(order, box_format, labels, decimals, self._chosen(dataset))
+        write_submission(
+            self,
+            path,
+            spelling,
+            score_threshold=score_threshold,
+            empty=empty,
+            columns=columns,
+            template=sample_submission,
+        )
+
+    def copy(self) -> "Results":
+        return Results(self)
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Detections: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "Results": ...
+
+    def __getitem__(self, index: SupportsIndex | slice) -> "Detections | Results":
+        if isinstance(index, slice):
+            return Results(super().__getitem__(index), dataset=self.dataset)
+        return super().__getitem__(index)
+
+    def __add__(self, other: list[Detections]) -> "Results":  # type: ignore[override]
+        return _joined(self, other) if isinstance(other, list) else NotImplemented
+
+    def __radd__(self, other: list[Detections]) -> "Results":
+        return _joined(other, self) if isinstance(other, list) else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"<Results: {summary(self)}>"
+
+    def _repr_html_(self) -> str:
+        return results_html(self)
+
+    def _chosen(self, dataset: Dataset | None) -> Dataset | None:
+        if dataset is not None and not isinstance(dataset, Dataset):
+            raise KdetError(
+                f"dataset must be a Dataset, not a {type(dataset).__name__}. "
+                "Get one from kdet.load_dataset()."
+            )
+        return self.dataset if dataset is None else dataset
+
+
+def _joined(first: list[Detections], second: list[Detections]) -> Results:
+    """The sum keeps a data set only if all its images came from that one."""
+    sources = [getattr(part, "dataset", None) for part in (first, second) if part]
+    return Results([*first, *second], dataset=sources[0] if len(set(sources)) == 1 else None)

@@ -1,5 +1,6 @@
 """The training loop."""
 
+import importlib.util
 import math
 from collections.abc import Container, Iterator
 from itertools import count, islice
@@ -69,6 +70,7 @@ def fit(
         )
     epochs, initial_epoch = checked("epochs", epochs, 1), checked("initial_epoch", initial_epoch, 0)
     validation_epochs = _validation_epochs(validation_freq, epochs)
+    _check_tensorboard(callbacks)
     held_out = None if validation_data is None else _unpack(validation_data)
     with undone_on_failure(model):
         if isinstance(x, Dataset):
@@ -217,6 +219,14 @@ def _diverged(model: "Detector", sign: str) -> KdetError:
         f"Training diverged at step {_steps_taken(model)}: {sign}. {advice}. "
         "Start again from the preset or your last checkpoint, which is untouched."
     )
+
+
+def _check_tensorboard(callbacks: Any) -> None:
+    """Keras' callback would fail only once the first epoch is over."""
+    listed = keras.tree.flatten(getattr(callbacks, "callbacks", callbacks))
+    is_used = any(isinstance(callback, keras.callbacks.TensorBoard) for callback in listed)
+    if is_used and importlib.util.find_spec("tensorboard") is None:
+        raise KdetError('The TensorBoard callback needs an extra: pip install "kdet[tensorboard]"')
 
 
 def _mention_idle_replicas(model: "Detector", feed: Feed, batch_size: int) -> None:

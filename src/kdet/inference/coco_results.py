@@ -1,0 +1,74 @@
+"""Detections in COCO's results format."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from kdet.data.box_formats import from_xyxy
+from kdet.data.class_names import quote
+from kdet.data.dataset import Dataset
+from kdet.inference.detections import Detections
+from kdet.inference.original_ids import (
+    check_distinct,
+    has_image_ids,
+    ids_by_name,
+    image_ids_in,
+    own_id,
+)
+from kdet.notices import notify
+
+Ids = tuple[list[Any], dict[str, int]]  # of each image, and of the classes by name
+
+
+def coco_results(results: Sequence[Detections], dataset: Dataset | None) -> list[dict[str, Any]]:
+    """One dictionary a detection, without those of classes that `dataset` lacks."""
+    if not results:
+        return []
+    class_lists = dict.fromkeys(tuple(found.classes) for found in results)
+    classes = list(dict.fromkeys(name for names in class_lists for name in names))
+    image_ids, category_ids = (
+        _invented(results, classes) if dataset is None else _original(results, classes, dataset)
+    )
+    check_distinct(image_ids)
+    rows, left_out = [], Counter[str]()
+    for found, image_id in zip(results, image_ids, strict=True):
+        plain = found.to_dict()
+        boxes = from_xyxy(found.boxes.astype(float), "xywh").round(4).tolist()
+        for row, name in enumerate(plain["names"]):
+            if name not in category_ids:
+                left_out[name] += 1
+                continue
+            keys = {"image_id": image_id, "category_id": category_ids[name]}
+            mask = {"segmentation": plain["masks"][row]} if "masks" in plain else {}
+            rows.append(keys | {"bbox": boxes[row], "score": plain["scores"][row]} | mask)
+    if left_out:
+        notify(
+            f"Left out {left_out.total()} detections of {quote(left_out)}, "
+            "for which the data set has no category."
+        )
+    return rows
+
+
+def _original(results: Sequence[Detections], classes: list[str], dataset: Dataset) -> Ids:
+    class_ids = dataset.class_ids
+    if not has_image_ids(dataset):
+        class_ids = list(range(1, len(class_ids) + 1)) if 0 in class_ids else class_ids
+        notify(
+            "The data set has no COCO ids, so these are the ones that "
+            'dataset.convert(folder, to="coco") writes, with images counted from 1.'
+        )
+    return image_ids_in(results, dataset), ids_by_name(classes, dataset, class_ids)
+
+
+def _invented(results: Sequence[Detections], classes: list[str]) -> Ids:
+    image_ids, origin = [own_id(found) for found in results], "the samples' own"
+    if None in image_ids:
+        # COCO's own files are named after their ids, as in 000000000139.jpg.
+        are_numbers = all(found.id.isdecimal() for found in results)
+        image_ids = [int(found.id) if are_numbers else found.id for found in results]
+        origin = "the images' names"
+    notify(
+        f"With no data set, image ids are {origin} and categories count from 1. "
+        "For an annotation file's ids, use to_coco(dataset=kdet.load_dataset(...))."
+    )
+    return image_ids, {name: number for number, name in enumerate(classes, 1)}

@@ -1,0 +1,111 @@
+"""A Kaggle submission file: its header, and which image each row is for."""
+
+import csv
+import io
+from collections import defaultdict
+from collections.abc import Sequence
+from numbers import Real
+from pathlib import Path
+
+from kdet.data.class_names import quote
+from kdet.data.images import is_image_name
+from kdet.data.readers.tables.delimited import read_rows
+from kdet.errors import KdetError
+from kdet.files import PathLike, write_text
+from kdet.inference.detections import Detections
+from kdet.inference.original_ids import check_distinct, own_id
+from kdet.inference.prediction_strings import Spelling
+from kdet.notices import notify
+from kdet.plots.text import one_line
+
+_ANSWERS = ("predictionstring", "encodedpixels")
+
+
+def write_submission(
+    results: Sequence[Detections],
+    path: PathLike,
+    spelling: Spelling,
+    *,
+    score_threshold: float,
+    empty: str,
+    columns: Sequence[str] | None,
+    template: PathLike | None,
+) -> None:
+    """`Results.to_submission`."""
+    if not isinstance(score_threshold, Real) or not 0 <= score_threshold <= 1:
+        raise KdetError(f"score_threshold must be from 0 to 1, not {score_threshold!r}.")
+    if columns is not None and (not isinstance(columns, list | tuple) or len(columns) != 2):
+        raise KdetError(
+            f'columns must be two names, such as ("image_id", "PredictionString"), not {columns!r}.'
+        )
+    header = ["image_id", "EncodedPixels" if spelling.has_masks else "PredictionString"]
+    is_id_last = False
+    if template is None:
+        check_distinct([one_line(found.id) for found in results])
+        images = {one_line(found.id): found for found in results}
+    else:
+        file = Path(template).expanduser()
+        header, ids, is_id_last = _read_template(file)
+        images = _matched(results, ids, file)
+
+    text, names = io.StringIO(), set()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(columns or header)
+    for image_id, found in images.items():
+        kept = found[~(found.scores < score_threshold)]
+        names.update(kept.names)
+        for cell in spelling.cells(kept) or [empty]:
+            writer.writerow([cell, image_id] if is_id_last else [image_id, cell])
+    write_text(path, text.getvalue())
+    if len(names) > 1 and "label" not in spelling.order:
+        notify(f"{path} has no labels, so {quote(sorted(names))} count as one class there.")
+
+
+def _read_template(file: Path) -> tuple[list[str], list[str], bool]:
+    """The header, the distinct ids, and whether they are in the second column."""
+    rows = [cells for _, cells in read_rows(file, [])]
+    if not rows or len(rows[0]) != 2:
+        raise KdetError(
+            f"{file} must have two columns, the image and its prediction, but has "
+            f"{quote(rows[0]) if rows else 'none'}. For other layouts, start from to_pandas()."
+        )
+    is_id_last = rows[0][0].lower() in _ANSWERS
+    ids = dict.fromkeys(row[-1 if is_id_last else 0] for row in rows[1:])
+    return rows[0], list(ids), is_id_last
+
+
+def _matched(results: Sequence[Detections], ids: list[str], file: Path) -> dict[str, Detections]:
+    """The image of each id, by the one way of spelling them that fits most."""
+    places: dict[str, list[int]] = {}
+    for index in _indices(results):
+        fitting = {name: index[_key(name)] for name in ids if _key(name) in index}
+        places = max(places, fitting, key=lambda fit: (len(fit), -sum(map(len, fit.values()))))
+    if missing := [name for name in ids if name not in places]:
+        raise KdetError(
+            f"{file} has {len(missing)} ids with no image among the results: {quote(missing[:3])}. "
+            f"The results' ids are like {quote(found.id for found in results[:3]) or 'none'}. "
+            "Detect in all test images, or set each Detections' .id to the file's spelling."
+        )
+    check_distinct([name for name in ids for _ in places[name]])
+    used = {places[name][0] for name in ids}
+    if unlisted := [found.id for place, found in enumerate(results) if place not in used]:
+        notify(f"Left out {len(unlisted)} images that {file} does not list: {quote(unlisted[:3])}.")
+    return {name: results[places[name][0]] for name in ids}
+
+
+def _indices(results: Sequence[Detections]) -> list[dict[str, list[int]]]:
+    """For each way to name an image, the positions of those that have each name."""
+    indices: list[dict[str, list[int]]] = [defaultdict(list) for _ in range(4)]
+    for place, found in enumerate(results):
+        path = None if found.sample is None else found.sample.path
+        in_folder = path and f"{path.parent.name}/{path.name}"
+        number = (found.id.lstrip("0") or "0") if found.id.isdecimal() else None
+        for index, name in zip(indices, (found.id, own_id(found), in_folder, number), strict=True):
+            if name is not None:
+                index[_key(str(name))].append(place)
+    return indices
+
+
+def _key(name: str) -> str:
+    """Without an image's suffix, since test images are often converted to another format."""
+    return name.rpartition(".")[0] if is_image_name(name) else name
