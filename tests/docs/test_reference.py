@@ -21,7 +21,11 @@ LISTED = {
     )
 }
 # Members without an underscore that kdet's own modules share. A new one is listed here or there.
-INTERNAL = {}
+INTERNAL = {
+    "Backbone": {"channels", "freeze", "strides"},
+    "CocoScores": {"most_objects", "unmasked_objects"},
+    "Detector": {"compile_choices", "has_masks", "loss_names", "score_names", "settings"},
+}
 
 
 def test_the_reference_lists_exactly_the_public_names():
