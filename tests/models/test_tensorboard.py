@@ -33,9 +33,11 @@ def test_event_files_hold_the_logs(model, tmp_path, options):
         by_epoch = written[f"epoch_{name.removeprefix('val_')}"]
         assert [float(by_epoch[epoch]) for epoch in (0, 1)] == pytest.approx(values)
     if "update_freq" in options:
-        assert len(train["batch_loss"]) == 2
+        assert train["batch_loss"][4] == pytest.approx(history["loss"][1])
     if "histogram_freq" in options:
-        assert sum("histogram" in tag for tag in train) == len(model.weights)
+        # Keras 3.13 files all kernels under one tag, and 3.16 each under its path.
+        kernels = [steps for tag, steps in train.items() if tag.endswith("kernel/histogram")]
+        assert kernels and all(set(steps) == {0, 1} for steps in kernels)
 
 
 def test_without_the_extra_it_says_what_to_install(model, tmp_path, monkeypatch):

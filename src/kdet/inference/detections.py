@@ -99,7 +99,17 @@ class Detections:
 
         One whose long side exceeds `max_side` is shrunk to it, and its text stays legible.
         """
-        return self._picture(score_threshold, max_side)
+        if self._sample is None:
+            raise KdetError(
+                f"The detections for {self.id!r} have no image to draw on. "
+                "Get them from detect(), or pass image=Sample(...)."
+            )
+        shown = self[self.scores >= score_threshold]
+        labels, scores = shown.labels.tolist(), shown.scores.tolist()
+        image, masks = self._sample.image, shown.instance_masks
+        return draw_boxes(
+            image, shown.boxes, labels, shown.names, scores, masks=masks, max_side=max_side
+        )
 
     def save(self, path: PathLike, *, score_threshold: float = DRAWN_ABOVE) -> None:
         """Write the picture, in the format that the suffix names."""
@@ -176,19 +186,6 @@ class Detections:
 
     def _repr_png_(self) -> bytes | None:
         return None if self._sample is None else notebook_png(self.draw)
-
-    def _picture(self, score_threshold: float, max_side: int | None = None) -> Image.Image:
-        if self._sample is None:
-            raise KdetError(
-                f"The detections for {self.id!r} have no image to draw on. "
-                "Get them from detect(), or pass image=Sample(...)."
-            )
-        shown = self[self.scores >= score_threshold]
-        labels, scores = shown.labels.tolist(), shown.scores.tolist()
-        image, masks = self._sample.image, shown.instance_masks
-        return draw_boxes(
-            image, shown.boxes, labels, shown.names, scores, masks=masks, max_side=max_side
-        )
 
     def _mask(self, value: Any) -> Mask:
         mask = as_mask(value)

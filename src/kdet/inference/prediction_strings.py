@@ -49,7 +49,8 @@ class Spelling:
             raise KdetError(f'labels={labels!r} is unknown. Use labels="names", {_LABEL_ADVICE}.')
         if labels == "ids" and dataset is None:
             raise KdetError('labels="ids" needs the data set that has them. Add dataset=train.')
-        self._labels, self._dataset = labels, dataset
+        self._labels: str | Mapping[str, int | str] = labels
+        self._dataset: Dataset | None = dataset
         self._words: dict[tuple[str, ...], list[str]] = {}
 
     def cells(self, found: Detections) -> list[str]:

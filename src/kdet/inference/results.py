@@ -36,7 +36,7 @@ class Results(list[Detections]):
         for found in self:
             if not isinstance(found, Detections):
                 raise KdetError(f"Results holds Detections, not a {type(found).__name__}.")
-        self.dataset = detections.dataset if isinstance(detections, Results) else None
+        self.dataset: Dataset | None = getattr(detections, "dataset", None)
         self.dataset = self._chosen(dataset)
 
     def to_coco(

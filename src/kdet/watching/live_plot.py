@@ -41,12 +41,13 @@ class LivePlot(keras.callbacks.Callback):
         self._is_on, self._drawn_at, self._said = False, 0.0, set[str]()
 
     def on_train_begin(self, logs: Any = None) -> None:
-        if not isinstance(self.model, Detector):
-            raise KdetError(f"LivePlot watches kdet's models, not a {type(self.model).__name__}.")
-        if self.model is not self._watched:
-            self._watched, self._curves = self.model, Curves()
+        model = self.model
+        if not isinstance(model, Detector):
+            raise KdetError(f"LivePlot watches kdet's models, not a {type(model).__name__}.")
+        is_chief = model.replicas.is_chief
+        if model is not self._watched:
+            self._watched, self._curves = model, Curves()
         self._photos, self._cell = [], CellOutput() if in_notebook() else None
-        is_chief = self.model.replicas.is_chief
         self._is_on = is_chief and bool(self._cell or self._path)
         if is_chief and not self._is_on:
             self._say_once(
