@@ -11,7 +11,7 @@ import pytest
 import kdet
 from tests.docs import files
 from tests.docs.pages import PAGES, blocks, examples
-from tests.helpers import TINY, tiny_model
+from tests.helpers import TINY
 
 # Levels and anchors stay the preset's, so that a page's own have to fit the real ones.
 SMALL = {name: value for name, value in TINY.items() if name not in ("levels", "anchor_sizes")}
@@ -94,17 +94,6 @@ def test_a_pages_examples_run(page, folder, monkeypatch):
     names = Given(__name__="__main__")
     for block in examples(page):
         exec(block.compiled(), names)
-
-
-@pytest.mark.slow
-def test_the_way_to_unfreeze_a_preset_works():
-    model = tiny_model()
-    everything = len(model.trainable_weights)
-    model.backbone.freeze(3)
-    assert len(model.trainable_weights) < everything
-    model.trainable = False
-    model.trainable = True
-    assert len(model.trainable_weights) == everything
 
 
 def test_every_block_has_a_known_language_and_python_compiles():

@@ -179,6 +179,16 @@ def test_crowded_images_raise_the_limit(caplog):
     assert "144 objects" in caplog.text
 
 
+def test_trainable_reaches_what_a_preset_froze():
+    model = tiny_model()
+    everything = len(model.trainable_weights)
+    for whole in (model, model.backbone):
+        model.backbone.freeze(3)
+        assert len(model.trainable_weights) < everything
+        whole.trainable = True
+        assert len(model.trainable_weights) == everything
+
+
 def test_unfreezing_between_fits():
     model = tiny_model()
     model.compile(run_eagerly=True)

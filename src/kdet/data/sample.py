@@ -27,7 +27,6 @@ class Sample:
         labels: int32 `[N]`, indices into the data set's `classes`.
         is_crowd, is_difficult: bool `[N]`; evaluation neither demands nor punishes these.
         areas: float64 `[N]`, the annotation's own area, or else the box's.
-        instance_masks: For each box, its mask in a compact form, or None.
         source_id: The annotation file's own id for the image, if it has one.
         classes: The names that `labels` index, for a sample from a `Dataset`; otherwise None.
     """

@@ -46,7 +46,6 @@ class Detections:
         labels: int32 `[N]`, indexing `classes`.
         scores: float32 `[N]`.
         classes: The model's class names.
-        instance_masks: Each detection's compact `Mask`, or None if the model finds boxes only.
     """
 
     def __init__(

@@ -9,6 +9,7 @@ from typing import Any
 import keras
 
 from kdet.distribute.replicas import Replicas
+from kdet.layers.trainable import PassesOnTrainable
 from kdet.models.compiling import Choices
 from kdet.models.runner import Runner, backend
 from kdet.models.settings import Limits, Settings
@@ -16,7 +17,7 @@ from kdet.ops.indexing import Tensors
 from kdet.ops.replicas import replica_count, replica_sum
 
 
-class Steps(keras.Model):
+class Steps(PassesOnTrainable, keras.Model):
     """The steps, in terms of the three parts of a two-stage detector's forward pass."""
 
     settings: Settings

@@ -6,12 +6,13 @@ import keras
 import numpy as np
 
 from kdet.keras_internals import walk_layers
+from kdet.layers.trainable import PassesOnTrainable
 
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], "float32") * 255
 IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], "float32") * 255
 
 
-class Backbone(keras.layers.Layer):
+class Backbone(PassesOnTrainable, keras.layers.Layer):
     """Turns RGB images in 0..255 into a list of feature maps, finest first.
 
     It is called as `backbone(images, present=, training=)` and scales its own input.

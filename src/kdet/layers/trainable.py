@@ -1,0 +1,19 @@
+"""`trainable = True` that always reaches a layer's parts."""
+
+from typing import Any
+
+import keras
+
+
+class PassesOnTrainable:
+    """A mixin for layers of which presets freeze some parts.
+
+    On TensorFlow, Keras skips setting an attribute to the value that it has. A partly frozen layer
+    is itself trainable, so it would silently stay as it is.
+    """
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "trainable":
+            keras.Layer.trainable.fset(self, value)
+        else:
+            super().__setattr__(name, value)
