@@ -40,3 +40,9 @@ def test_a_sample_shows_its_boxes():
     assert picture.size == (1024, 500)
     assert picture.getpixel((200, 300)) == class_color(1)
     assert picture.getpixel((300, 300)) == (0, 0, 0)
+
+
+def test_a_data_set_hands_its_names_to_its_samples(tmp_path):
+    data = kdet.Dataset.from_samples(on_disk(tmp_path, 2), classes=["a", "b"])
+    assert data.rename_classes({"a": "c"})[1].classes == ["c", "b"]
+    assert data._repr_html_() == dataset_html(data)

@@ -73,16 +73,9 @@ class Dataset:
             return self._take(selected_rows(index, len(self)))
         if not -len(self) <= position < len(self):
             raise IndexError(f"There is no image {position} in a data set of {len(self)}.")
-        position %= len(self)
-        if self._table.images.is_measured[position]:
-            return self._table.sample(position)
-        table, issues = check_late(self._table, position)
-        if not issues:
-            self._table.images.is_measured[position] = True
-        elif issues[0] not in self.issues:
-            self.issues.extend(issues)
-            notify(summarise(issues))
-        return table.sample(0)
+        sample = self._sample(position % len(self))
+        sample.classes = self.classes
+        return sample
 
     def __iter__(self) -> Iterator[Sample]:
         return (self[index] for index in range(len(self)))
@@ -252,6 +245,17 @@ class Dataset:
         from kdet.data.batching import to_tf_dataset
 
         return to_tf_dataset(self, **options)
+
+    def _sample(self, position: int) -> Sample:
+        if self._table.images.is_measured[position]:
+            return self._table.sample(position)
+        table, issues = check_late(self._table, position)
+        if not issues:
+            self._table.images.is_measured[position] = True
+        elif issues[0] not in self.issues:
+            self.issues.extend(issues)
+            notify(summarise(issues))
+        return table.sample(0)
 
     def _ids(self) -> dict[str, int]:
         return dict(zip(self.classes, self.class_ids, strict=True))

@@ -4,6 +4,8 @@ from typing import Any
 
 import keras
 
+from kdet.keras_internals import walk_layers
+
 
 class PassesOnTrainable:
     """A mixin for layers of which presets freeze some parts.
@@ -14,6 +16,7 @@ class PassesOnTrainable:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "trainable":
-            keras.Layer.trainable.fset(self, value)
+            for layer in (self, *(part for _, part in walk_layers(self))):
+                keras.Layer.trainable.fset(layer, value)
         else:
             super().__setattr__(name, value)
