@@ -201,12 +201,6 @@ def evaluator_of(
     return evaluator
 
 
-def overlaps(found: np.ndarray, objects: np.ndarray, *, is_crowd: bool = False) -> np.ndarray:
-    """IoU `[D, N]` of two sets of boxes; against crowds, the share of each of `found` inside."""
-    values = hotcoco.mask.bbox_iou(_xywh(found), _xywh(objects), [is_crowd] * len(objects))
-    return np.asarray(values, np.float64).reshape(len(found), len(objects))
-
-
 def _results(found: Rows, segments: Segments | None) -> Any:
     images, labels, scores = found["images"] + 1, found["labels"] + 1, found["scores"]
     if segments is None:

@@ -5,8 +5,8 @@ from typing import Literal, TypedDict
 
 import numpy as np
 
-from kdet.evaluation.coco import overlaps
 from kdet.evaluation.matching import MATCH_IOU, NEAR_IOU, Matching, rows_in
+from kdet.inference.overlaps import pairwise_iou, share_inside
 
 Kind = Literal["wrong class", "missing label", "misplaced box", "spurious box"]
 
@@ -78,7 +78,7 @@ class _Image:
         self.boxes, self.labels = objects["boxes"][mine], objects["labels"][mine]
         self.found_boxes, self.found_labels = found["boxes"][its], found["labels"][its]
         self._scores, self._is_counted = found["scores"][its].clip(0, 1), is_counted[mine]
-        self._ious = overlaps(self.found_boxes, self.boxes)
+        self._ious = pairwise_iou(self.found_boxes, self.boxes)
         self._is_witness = matching.is_false[its] & is_known[self.found_labels]
         # A detection speaks of one object only: the one it found, or else the one it fits best.
         matches, fit = matching.matches[its], self._ious.max(axis=1, initial=0)
@@ -86,7 +86,7 @@ class _Image:
         self._subjects = np.where(fit >= MATCH_IOU, nearest, -1)
         self._subjects[matches >= 0] = matches[matches >= 0] - mine.start
         crowds = self.boxes[objects["is_crowd"][mine] != 0]
-        in_crowd = overlaps(self.found_boxes, crowds, is_crowd=True).max(axis=1, initial=0)
+        in_crowd = share_inside(self.found_boxes, crowds).max(axis=1, initial=0)
         self._is_free = self._is_witness & (self._subjects < 0) & (in_crowd < MATCH_IOU)
 
     def doubts(self, recalls: np.ndarray) -> Iterator[_Doubt]:
@@ -120,7 +120,7 @@ class _Image:
     def _missing(self) -> Iterator[_Doubt]:
         """The score, less the part that a label nearby, or one of its class around it, explains."""
         rows = np.flatnonzero(self._is_free & (self._scores >= _LEAST_LISTED))
-        inside = overlaps(self.found_boxes[rows], self.boxes, is_crowd=True)
+        inside = share_inside(self.found_boxes[rows], self.boxes)
         is_same = self.found_labels[rows, None] == self.labels
         explained = np.where(is_same, inside, self._ious[rows]).max(axis=1, initial=0)
         likelihoods = self._scores[rows] * (1 - explained)
@@ -131,7 +131,9 @@ class _Image:
 
     def _spend(self, witness: int) -> None:
         """Other detections of the same thing must not list it again."""
-        self._is_free &= overlaps(self.found_boxes, self.found_boxes[[witness]])[:, 0] < MATCH_IOU
+        self._is_free &= (
+            pairwise_iou(self.found_boxes, self.found_boxes[[witness]])[:, 0] < MATCH_IOU
+        )
 
 
 def _listed(box: np.ndarray) -> list[float]:
