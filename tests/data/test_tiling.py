@@ -57,3 +57,13 @@ def test_tiles_can_be_written_and_read_back(tmp_path):
     for written, tile in zip(kdet.load_dataset(tmp_path / "tiles"), tiles, strict=True):
         np.testing.assert_array_equal(written.image, tile.image)
         np.testing.assert_array_equal(written.boxes, tile.boxes)
+
+
+def test_a_cut_object_is_where_its_mask_is():
+    diagonal = np.eye(128, dtype=bool)
+    sample = kdet.Sample(diagonal, labels=[0], masks=[diagonal])
+    data = kdet.Dataset.from_samples([sample], classes=["line"])
+    tiles = data.tiles((64, 32), overlap=0, min_visible=0)
+    upper = [[[0, 0, 32, 32]], [[0, 32, 32, 64]], [], []]
+    assert [tile.boxes.tolist() for tile in tiles] == upper + upper[2:] + upper[:2]
+    assert len(data[:0].tiles(64)) == 0

@@ -21,7 +21,7 @@ def filled(box):
 
 def found(boxes, scores, masks):
     labels = [0] * len(boxes)
-    return Detections(id="a", boxes=boxes, labels=labels, scores=scores, classes="a", masks=masks)
+    return Detections(id="a", boxes=boxes, labels=labels, scores=scores, classes=["a"], masks=masks)
 
 
 def test_equals_pycocotools_on_cocos_example(real_data):

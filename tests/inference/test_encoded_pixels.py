@@ -14,7 +14,7 @@ from kdet.inference.pasting import pasted
 def found(masks, scores=(0.5, 0.9, 0.7, 0.9), **rest):
     boxes, labels = [[0, 0, 1, 1]] * len(scores), [0] * len(scores)
     return Detections(
-        id="a", boxes=boxes, labels=labels, scores=scores, classes="a", masks=masks, **rest
+        id="a", boxes=boxes, labels=labels, scores=scores, classes=["a"], masks=masks, **rest
     )
 
 

@@ -63,3 +63,9 @@ def test_the_best_members_mask_is_kept():
 def test_wrong_arguments(results, options, message):
     with pytest.raises(kdet.KdetError, match=message):
         kdet.fuse(results, **options)
+
+
+def test_a_model_without_names_is_matched_by_position():
+    row = (0, 0, 9, 9, 1, 0.5)
+    (fused,) = kdet.fuse([found(row, classes=("0", "1")), found(row)])
+    assert (fused.names, fused.scores.tolist()) == (["dog"], [0.5])

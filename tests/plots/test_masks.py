@@ -19,7 +19,7 @@ def squares(side, *spans):
         boxes=[[0, 0, side, side]] * count,
         labels=range(count),
         scores=[0.9, 0.8, 0.1][:count],
-        classes="abc",
+        classes=list("abc"),
         image=Sample(np.zeros((side, side, 3), np.uint8)),
         masks=masks,
     )

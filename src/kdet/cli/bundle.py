@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from kdet.cli import options
-from kdet.cli.output import counted, report
+from kdet.cli.output import report
+from kdet.plots.text import counted
 
 
 def bundle(

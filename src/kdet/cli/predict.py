@@ -9,11 +9,12 @@ from typer import Argument, Option
 from kdet.cli import options
 from kdet.cli.folders import check_writable
 from kdet.cli.model_source import LISTED_SCORE, find_trained
-from kdet.cli.output import counted, report, to_json
+from kdet.cli.output import report, to_json
 from kdet.cli.pictures import DRAWN_SCORE, write_pictures
 from kdet.cli.runtime import quiet_tensorflow
 from kdet.errors import KdetError
 from kdet.files import write_text
+from kdet.plots.text import counted
 
 if TYPE_CHECKING:
     from kdet.data.sample import Sample

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kdet.cli.output import counted
 from kdet.data.dataset import Dataset
 from kdet.data.loading import list_splits, load_dataset
 from kdet.errors import KdetError
 from kdet.notices import notify
+from kdet.plots.text import counted
 
 HELD_OUT_FRACTION = 0.15
 

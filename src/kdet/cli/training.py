@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import kdet
 from kdet.cli import resuming
 from kdet.cli.model_source import TrainedModel, check_start, model_class, starts_with_masks
-from kdet.cli.output import counted
 from kdet.cli.resuming import Settings
 from kdet.cli.runtime import has_gpu, quiet_tensorflow
 from kdet.errors import KdetError
 from kdet.notices import notify
+from kdet.plots.text import counted
 from kdet.runs.folder import RunFolder, history_of
 from kdet.runs.state import State
 

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from kdet.errors import KdetError
@@ -52,3 +52,9 @@ def _skeleton(name: str) -> str:
     folded = unicodedata.normalize("NFKC", name).casefold()
     # P, Z and C are punctuation, spaces and invisible characters. "!" and "?" have nothing else.
     return "".join(c for c in folded if unicodedata.category(c)[0] not in "PZC") or folded
+
+
+def named_like(names: Sequence[str], others: Sequence[str]) -> list[str]:
+    """`names`, or `others` by position if `names` are only the numbers of as many classes."""
+    numbers = [str(label) for label in range(len(others))]
+    return list(others if list(names) == numbers and set(others) != set(numbers) else names)

@@ -20,6 +20,7 @@ from kdet.data.table import Draft, Table
 from kdet.errors import KdetError
 from kdet.files import PathLike
 from kdet.notices import notify
+from kdet.plots.text import counted
 
 if TYPE_CHECKING:
     from kdet.data.inspection.report import CheckReport
@@ -95,9 +96,10 @@ class Dataset:
         return Dataset(table, classes, list(ids.values()), issues)
 
     def __repr__(self) -> str:
+        boxes = counted(len(self._table.objects.boxes), "box", "boxes")
         return (
-            f"<Dataset: {len(self)} images, {len(self._table.objects.boxes)} boxes, "
-            f"{len(self.issues)} issues; classes {quote(self.classes)}>"
+            f"<Dataset: {counted(len(self), 'image')}, {boxes}, "
+            f"{counted(len(self.issues), 'issue')}; classes {quote(self.classes)}>"
         )
 
     def _repr_html_(self) -> str:

@@ -12,6 +12,7 @@ from kdet.errors import KdetError
 from kdet.notices import notify
 from kdet.plots import html
 from kdet.plots.boxes import draw_boxes
+from kdet.plots.text import counted
 
 if TYPE_CHECKING:
     from kdet.data.dataset import Dataset
@@ -49,17 +50,17 @@ def dataset_html(dataset: "Dataset") -> str:
 
 def sample_png(sample: "Sample") -> bytes | None:
     """The image with its objects, or None if it can't be drawn."""
+    return notebook_png(partial(_draw, sample, sample.classes))
+
+
+def notebook_png(draw: Callable[..., Image.Image]) -> bytes | None:
+    """What `draw(max_side=)` gives, at a size that suits a notebook, or None with a notice."""
+    encoded = io.BytesIO()
     try:
-        return notebook_png(partial(_draw, sample, sample.classes))
+        draw(max_side=_NOTEBOOK_SIDE).save(encoded, "PNG")
     except KdetError as error:
         notify(str(error))
         return None
-
-
-def notebook_png(draw: Callable[..., Image.Image]) -> bytes:
-    """What `draw(max_side=)` gives, at a size that suits a notebook."""
-    encoded = io.BytesIO()
-    draw(max_side=_NOTEBOOK_SIDE).save(encoded, "PNG")
     return encoded.getvalue()
 
 
@@ -72,11 +73,6 @@ def safe_gallery(photos: Iterable[tuple[Callable[[], Image.Image], str]]) -> htm
         except KdetError as error:
             failures.append(html.element("p", f"No picture of {caption}. {error}"))
     return html.element("div", html.gallery(drawn), *failures)
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    """Such as "1 image" and "1,200 images"."""
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def _class_counts(objects: "Objects", classes: list[str]) -> html.Html:

@@ -41,6 +41,13 @@ class Patch(NamedTuple):
         height, width = self.pixels.shape
         return self.left, self.top, self.left + width, self.top + height
 
+    def moved(self, right: int, down: int, size: Size) -> "Patch":
+        """What is left of it in an image of `size`, after a shift."""
+        left, top = self.left + right, self.top + down
+        rows = slice(max(-top, 0), max(size[0] - top, 0))
+        columns = slice(max(-left, 0), max(size[1] - left, 0))
+        return Patch.around(self.pixels[rows, columns], max(top, 0), max(left, 0))
+
 
 class Mask(ABC):
     """One instance's mask. `size` is always its image's (height, width)."""

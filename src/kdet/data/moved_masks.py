@@ -27,10 +27,7 @@ class Moved(Mask):
             pixels, left = pixels[:, ::-1], self.own_size[1] - right
         if self.mirror[1]:
             pixels, top = pixels[::-1], self.own_size[0] - bottom
-        left, top = left + self.left, top + self.top
-        rows = slice(max(-top, 0), max(size[0] - top, 0))
-        columns = slice(max(-left, 0), max(size[1] - left, 0))
-        return Patch.around(pixels[rows, columns], max(top, 0), max(left, 0))
+        return Patch(pixels, top, left).moved(self.left, self.top, size)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

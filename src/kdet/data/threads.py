@@ -1,7 +1,8 @@
 """Working through many images on all cores. Decoding and file access release Python's lock."""
 
 import os
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -18,12 +19,16 @@ def in_threads(
     function: Callable[[Item], Result], items: Sequence[Item], activity: str
 ) -> list[Result]:
     """The results in order. A terminal shows a bar meanwhile; a failure cancels the rest."""
-    console = Console(stderr=True, force_jupyter=False)
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
     try:
-        results = pool.map(function, items)
-        if items and console.is_interactive:
-            return list(track(results, activity, len(items), console=console, transient=True))
-        return list(results)
+        return list(tracked(pool.map(function, items), activity, len(items)))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def tracked(items: Iterable[Item], activity: str, count: int) -> Iterable[Item]:
+    """`items`, with a bar in a terminal. A notebook asks for colour too, but has no cursor."""
+    console = Console(stderr=True, force_jupyter=False)
+    if not (count and console.is_interactive and sys.stderr.isatty()):
+        return items
+    return track(items, activity, count, console=console, transient=True)

@@ -1,12 +1,14 @@
 """A data set's images cut into tiles, each with its part of the objects."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from kdet.data.masks import Patch
 from kdet.data.moved_masks import Moved
 from kdet.data.sample import Sample, box_areas
 from kdet.data.table import Table, TableBuilder
@@ -25,15 +27,16 @@ def tiled(samples: Iterable[Sample], grid: Grid, min_visible: Any, *, drop_empty
     builder, recent, lost = TableBuilder("object"), Recent(_DECODED_BYTES), []
     for sample in samples:
         whole, is_seen = Whole(sample, recent), np.zeros(len(sample.boxes), bool)
+        patch_of = functools.cache(functools.partial(_patch, sample))
         for frame in grid.frames(sample.size):
-            tile, rows = _cut(whole, frame, float(min_visible))
+            tile, rows = _cut(whole, frame, float(min_visible), patch_of)
             is_seen[rows] = True
             if len(rows) or not drop_empty:
                 file = str(sample.path or sample.id)
                 builder.add(tile, file=file, size=tile.size, rows=list(rows + 1), has_areas=True)
         lost += [sample.id] * int((~is_seen).sum())
     table = builder.build()
-    if not len(table):
+    if drop_empty and not len(table):
         raise KdetError("No tile holds an object. Leave out drop_empty, or lower min_visible.")
     if lost:
         notify(
@@ -43,12 +46,24 @@ def tiled(samples: Iterable[Sample], grid: Grid, min_visible: Any, *, drop_empty
     return replace(table, images=replace(table.images, is_measured=np.ones(len(table), bool)))
 
 
-def _cut(whole: Whole, frame: np.ndarray, min_visible: float) -> tuple[Sample, np.ndarray]:
+def _patch(sample: Sample, row: int) -> Patch | None:
+    mask = sample.instance_masks[row]
+    return None if mask is None else mask.patch(sample.size)
+
+
+def _cut(
+    whole: Whole, frame: np.ndarray, min_visible: float, patch_of: Callable[[int], Patch | None]
+) -> tuple[Sample, np.ndarray]:
     """One tile, and the rows of the image's objects that it holds."""
     sample, window = whole.sample, Window(whole, frame.tolist())
     (left, top), (height, width) = frame[:2].tolist(), window.size
     boxes = (sample.boxes - (left, top, left, top)).clip(0, (width, height, width, height))
     inside, own = box_areas(boxes), box_areas(sample.boxes)
+    # Where the tile cuts a box, the mask tells how much of the object is left, and where.
+    for row in np.flatnonzero((inside > 0) & (inside < own)).tolist():
+        if (patch := patch_of(row)) and patch.pixels.size:
+            part = patch.moved(-left, -top, window.size)
+            boxes[row], inside[row], own[row] = part.box, part.pixels.sum(), patch.pixels.sum()
     # An object that is larger than a tile is judged by how much of the tile it fills.
     is_visible = inside >= min_visible * np.minimum(own, height * width) * (1 - 1e-6)
     rows = np.flatnonzero((inside > 0) & (is_visible | sample.is_crowd))

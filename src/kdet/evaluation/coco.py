@@ -13,7 +13,7 @@ from kdet.errors import KdetError
 from kdet.evaluation.scores import COCO_LIMIT, ClassScores, CocoScores
 from kdet.evaluation.segments import Segments, segments_of
 
-__all__ = ["CocoScores", "Rows", "Truth", "evaluator_of", "overlaps", "rows_of", "score"]
+__all__ = ["CocoScores", "Rows", "Truth", "evaluator_of", "rows_of", "score"]
 
 Rows = dict[str, np.ndarray]
 

@@ -11,6 +11,7 @@ from kdet.inference.overlaps import pairwise_iou, share_inside
 Kind = Literal["wrong class", "missing label", "misplaced box", "spurious box"]
 
 _LEAST_LISTED = 0.25
+_PAIRS_AT_ONCE = 2**19
 # A class that is not listed for a box may still have scored up to detect()'s default threshold.
 _UNLISTED_SCORE = 0.05
 # That a model saw nothing is weaker evidence than anything it is sure it saw.
@@ -78,12 +79,12 @@ class _Image:
         self.boxes, self.labels = objects["boxes"][mine], objects["labels"][mine]
         self.found_boxes, self.found_labels = found["boxes"][its], found["labels"][its]
         self._scores, self._is_counted = found["scores"][its].clip(0, 1), is_counted[mine]
-        self._ious = pairwise_iou(self.found_boxes, self.boxes)
         self._is_witness = matching.is_false[its] & is_known[self.found_labels]
         # A detection speaks of one object only: the one it found, or else the one it fits best.
-        matches, fit = matching.matches[its], self._ious.max(axis=1, initial=0)
-        nearest = self._ious.argmax(axis=1) if len(self.boxes) else -1
-        self._subjects = np.where(fit >= MATCH_IOU, nearest, -1)
+        matches, self._subjects = matching.matches[its], np.full(len(self._scores), -1)
+        for rows in self._chunks(np.arange(len(self._scores))):
+            ious = pairwise_iou(self.found_boxes[rows], self.boxes)
+            self._subjects[rows] = np.where(ious.max(axis=1) >= MATCH_IOU, ious.argmax(axis=1), -1)
         self._subjects[matches >= 0] = matches[matches >= 0] - mine.start
         crowds = self.boxes[objects["is_crowd"][mine] != 0]
         in_crowd = share_inside(self.found_boxes, crowds).max(axis=1, initial=0)
@@ -93,7 +94,7 @@ class _Image:
         for row in np.flatnonzero(self._is_counted).tolist():
             if (self._subjects == row).any():
                 yield from self._wrong_class(row)
-            elif self._ious[:, row].max(initial=0) < NEAR_IOU:
+            elif self._ious(row).max(initial=0) < NEAR_IOU:
                 yield "spurious box", row, None, _WEIGHT_OF_SILENCE * recalls[self.labels[row]]
             else:
                 yield from self._misplaced(row)
@@ -110,7 +111,7 @@ class _Image:
             yield "wrong class", row, int(rivals.argmax()), share
 
     def _misplaced(self, row: int) -> Iterator[_Doubt]:
-        ious = self._ious[:, row]
+        ious = self._ious(row)
         is_near = self._is_free & (self.found_labels == self.labels[row]) & (ious >= NEAR_IOU)
         if is_near.any():
             witness = int(np.where(is_near, self._scores, -1).argmax())
@@ -120,14 +121,27 @@ class _Image:
     def _missing(self) -> Iterator[_Doubt]:
         """The score, less the part that a label nearby, or one of its class around it, explains."""
         rows = np.flatnonzero(self._is_free & (self._scores >= _LEAST_LISTED))
-        inside = share_inside(self.found_boxes[rows], self.boxes)
-        is_same = self.found_labels[rows, None] == self.labels
-        explained = np.where(is_same, inside, self._ious[rows]).max(axis=1, initial=0)
-        likelihoods = self._scores[rows] * (1 - explained)
+        explained = np.zeros(len(self._scores))
+        for part in self._chunks(rows):
+            pair = self.found_boxes[part], self.boxes
+            is_same = self.found_labels[part, None] == self.labels
+            explained[part] = np.where(is_same, share_inside(*pair), pairwise_iou(*pair)).max(
+                axis=1
+            )
+        likelihoods = self._scores[rows] * (1 - explained[rows])
         for place in np.argsort(-likelihoods, kind="stable"):
             if self._is_free[witness := int(rows[place])]:
                 self._spend(witness)
                 yield "missing label", None, witness, likelihoods[place]
+
+    def _ious(self, row: int) -> np.ndarray:
+        return pairwise_iou(self.found_boxes, self.boxes[[row]])[:, 0]
+
+    def _chunks(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Few enough detections at a time to compare with all objects; none without objects."""
+        if not len(self.boxes):
+            return []
+        return np.array_split(rows, len(rows) * len(self.boxes) // _PAIRS_AT_ONCE + 1)
 
     def _spend(self, witness: int) -> None:
         """Other detections of the same thing must not list it again."""

@@ -1,22 +1,22 @@
 """Putting given detections beside a data set: the same images in order, and the same classes."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 
-from kdet.data.class_names import quote
+from kdet.data.class_names import named_like, quote
 from kdet.data.dataset import Dataset
 from kdet.data.sample import Sample
 from kdet.errors import KdetError
 from kdet.inference.detections import Detections
+from kdet.inference.original_ids import are_numbered
 
 
 def in_order(detections: list[Detections], samples: list[Sample]) -> list[int]:
     """Where each sample's detections are: by id, or in place if the images had no names."""
     given, wanted = [found.id for found in detections], [sample.id for sample in samples]
     places = list(range(len(samples)))
-    if given != wanted and not _are_numbered(detections, wanted):
+    if given != wanted and not are_numbered(detections, wanted):
         _check_ids(given, wanted)
         place_of = {name: place for place, name in enumerate(given)}
         places = [place_of[name] for name in wanted]
@@ -31,19 +31,12 @@ def in_order(detections: list[Detections], samples: list[Sample]) -> list[int]:
     return places
 
 
-def class_names(names: Sequence[str], data: Dataset) -> list[str]:
-    """What the data calls these classes. Those that have only numbers go by position."""
-    numbers = [str(label) for label in range(len(data.classes))]
-    by_position = list(names) == numbers and set(data.classes) != set(numbers)
-    return list(data.classes if by_position else names)
-
-
 def with_one_class_list(
     detections: list[Detections], data: Dataset
 ) -> tuple[list[Detections], list[str]]:
     """The detections with labels into one list, which has the classes of all, and that list."""
     lists = dict.fromkeys(tuple(found.classes) for found in detections)
-    named = {names: class_names(names, data) for names in lists}
+    named = {names: named_like(names, data.classes) for names in lists}
     classes = list(dict.fromkeys(name for names in named.values() for name in names))
     label_of = {name: label for label, name in enumerate(classes)}
     labels = {key: np.array([label_of[name] for name in named[key]], int) for key in named}
@@ -60,17 +53,6 @@ def with_one_class_list(
         for found in detections
     ]
     return relabelled, classes or data.classes
-
-
-def _are_numbered(detections: list[Detections], wanted: list[str]) -> bool:
-    """Whether the ids are the positions that `detect()` gives to arrays."""
-    numbers = [str(position) for position in range(len(wanted))]
-    if [found.id for found in detections] != numbers:
-        return False
-    # The data's own ids may be these numbers in another order.
-    sources = [found.sample for found in detections]
-    are_bare = all(s is not None and s.path is None and not len(s.boxes) for s in sources)
-    return are_bare or set(wanted) != set(numbers)
 
 
 def _check_ids(given: list[str], wanted: list[str]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kdet.data.class_names import named_like
 from kdet.data.dataset import Dataset
 from kdet.data.sample import Sample
 from kdet.errors import KdetError
@@ -14,7 +15,7 @@ from kdet.evaluation import thresholds, wording
 from kdet.evaluation.coco import rows_of, score
 from kdet.evaluation.matching import ErrorCost, Matching, match
 from kdet.evaluation.mistakes import Mistake, likely_mistakes
-from kdet.evaluation.pairing import class_names, in_order, with_one_class_list
+from kdet.evaluation.pairing import in_order, with_one_class_list
 from kdet.evaluation.photos import Photos
 from kdet.evaluation.scores import COCO_LIMIT
 from kdet.evaluation.thresholds import ImageErrors, Threshold
@@ -41,7 +42,7 @@ def evaluate(model_or_detections: Any, data: Dataset, **options: Any) -> "Report
     if hasattr(model_or_detections, "detect") and not isinstance(model_or_detections, type):
         model = model_or_detections
         names = model.classes or [str(label) for label in range(model.num_classes)]
-        data = data.with_classes(class_names(names, data))  # a mismatch fails before the slow work
+        data = data.with_classes(named_like(names, data.classes))  # fails before the slow work
         detections = list(model.detect(data, **options))
         limit = options.get("max_detections") or getattr(model, "max_detections", limit)
         if options.get("tile") is not None and options.get("max_detections") is None:
@@ -51,7 +52,7 @@ def evaluate(model_or_detections: Any, data: Dataset, **options: Any) -> "Report
     relabelled, classes = with_one_class_list(detections, data)
     samples = list(data.with_classes(classes))
     ordered = [relabelled[position] for position in in_order(detections, samples)]
-    return Report(samples, ordered, classes, labelled, max([limit, *map(len, detections)]))
+    return Report(samples, ordered, classes, labelled, max([int(limit), *map(len, detections)]))
 
 
 def _given(detections: Any, options: dict[str, Any]) -> list[Detections]:
@@ -72,7 +73,7 @@ def _given(detections: Any, options: dict[str, Any]) -> list[Detections]:
 
 
 class Report:
-    """What `kdet.evaluate` found. It prints as text, and shows with pictures in a notebook.
+    """What `kdet.evaluate` found; only that makes one. It prints, and shows pictures in a notebook.
 
     All but `scores` is about the boxes, matched at an IoU of 0.5.
 

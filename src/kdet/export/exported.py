@@ -5,12 +5,11 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.progress import track
-
+from kdet.data.class_names import named_like
 from kdet.data.dataset import Dataset
 from kdet.data.prefetching import prefetched
 from kdet.data.sample import Sample
+from kdet.data.threads import tracked
 from kdet.errors import KdetError
 from kdet.evaluation.coco import CocoScores, score
 from kdet.export.canvas import Batches
@@ -92,7 +91,7 @@ class ExportedModel:
                 f"score() takes a kdet Dataset, got {type(dataset).__name__}. "
                 "Make one with load_dataset() or Dataset.from_samples()."
             )
-        plan, dataset = self._plan, self._relabelled(dataset)
+        plan, dataset = self._plan, dataset.with_classes(named_like(self.classes, dataset.classes))
         found = self.detect(dataset, verbose=verbose)
         limit = plan.max_detections
         return score(dataset, found, plan.classes, max_detections=limit, with_masks=plan.has_masks)
@@ -107,21 +106,14 @@ class ExportedModel:
     def _find(self, samples: Sequence[Sample], verbose: Any) -> Iterator[Detections]:
         batches, classes = Batches(self._plan, samples), self.classes
         loaded = prefetched(batches.__getitem__, range(len(batches)))
-        console = Console(stderr=True, force_jupyter=False)
-        if verbose and console.is_interactive:
-            loaded = iter(track(loaded, "Detecting", len(batches), console=console, transient=True))
-        for step, batch in enumerate(loaded):
+        for step, batch in enumerate(
+            tracked(loaded, "Detecting", len(batches)) if verbose else loaded
+        ):
             found = self._run(batch)
             found = found | {"confidence": found["scores"], "num_detections": found["counts"]}
             for row, sample in enumerate(batches.samples(step)):
                 image = in_original_pixels(found, row, batch["image_sizes"][row], sample.size)
                 yield unpad(image, sample.size, classes, sample.id, sample)
-
-    def _relabelled(self, dataset: Dataset) -> Dataset:
-        """Classes are matched by name, or by position where the model had no names."""
-        numbers = [str(label) for label in range(len(dataset.classes))]
-        by_position = self.classes == numbers and set(dataset.classes) != set(numbers)
-        return dataset if by_position else dataset.with_classes(self.classes)
 
     def _check_limits(self, threshold: Any, most: Any) -> None:
         plan = self._plan

@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from kdet.data.display import notebook_png
+from kdet.data.images import ImageSource
 from kdet.data.masks import Mask, Rle, as_mask, stacked
 from kdet.data.resize import Size
+from kdet.data.sample import Sample
 from kdet.errors import KdetError
 from kdet.files import PathLike, atomic_path
 from kdet.inference.encoded_pixels import encode
@@ -20,8 +22,6 @@ from kdet.plots.boxes import draw_boxes
 
 if TYPE_CHECKING:
     import supervision
-
-    from kdet.data.sample import Sample
 
 DRAWN_ABOVE = 0.5
 _FORMATS = {
@@ -56,11 +56,11 @@ class Detections:
         labels: ArrayLike,
         scores: ArrayLike,
         classes: Sequence[str],
-        image: "Sample | None" = None,
+        image: Sample | ImageSource | None = None,
         masks: Sequence[Any] | np.ndarray | None = None,
         size: Size | None = None,
     ) -> None:
-        self.id = id
+        self.id = str(id)
         self.boxes = np.array(boxes, np.float32)
         if not self.boxes.size:
             self.boxes = self.boxes.reshape(0, 4)
@@ -68,11 +68,12 @@ class Detections:
         self.scores = np.array(scores, np.float32)
         self.classes = classes
         self.instance_masks = None if masks is None else [self._mask(mask) for mask in masks]
-        self._sample, self._size = image, _size_of(masks) if size is None else size
+        self._sample = image if isinstance(image, Sample | None) else Sample(image, id=self.id)
+        self._size = _size_of(masks) if size is None else (int(size[0]), int(size[1]))
         self._check()
 
     @property
-    def sample(self) -> "Sample | None":
+    def sample(self) -> Sample | None:
         """The image that was searched, with its annotations if it has any, or None."""
         return self._sample
 
@@ -101,7 +102,7 @@ class Detections:
         if self._sample is None:
             raise KdetError(
                 f"The detections for {self.id!r} have no image to draw on. "
-                "Get them from detect(), or pass image=Sample(...)."
+                "Get them from detect(), or pass image=."
             )
         shown = self[self.scores >= score_threshold]
         labels, scores = shown.labels.tolist(), shown.scores.tolist()
@@ -200,6 +201,11 @@ class Detections:
         return self.instance_masks, self.size or (0, 0)
 
     def _check(self) -> None:
+        if isinstance(self.classes, str) or not all(isinstance(n, str) for n in self.classes):
+            raise KdetError(
+                f"The classes of the detections for {self.id!r} must be a list of names, in the "
+                "order of the labels. For a dictionary, pass list(names.values())."
+            )
         shapes = (self.boxes.shape, self.labels.shape, self.scores.shape)
         count = self.scores.size
         if shapes != ((count, 4), (count,), (count,)):

@@ -1,11 +1,13 @@
 """Weighted box fusion (Solovyev, Wang and Gabruseva, 2021): many opinions of an image into one."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from kdet.data.class_names import named_like
 from kdet.errors import KdetError
 from kdet.inference.detections import Detections
 from kdet.inference.overlaps import pairwise_iou
@@ -40,13 +42,17 @@ def fuse(
 
 def fuse_image(opinions: Sequence[Detections], weights: np.ndarray, iou: float) -> Detections:
     """One image's fused detections. Each has the mask of its best member, if all have masks."""
-    classes = list(dict.fromkeys(name for found in opinions for name in found.classes))
+    names = _class_lists(opinions)
+    classes = list(dict.fromkeys(name for own in names for name in own))
     label_of = {name: label for label, name in enumerate(classes)}
     voters = np.zeros(len(classes))
-    for found, weight in zip(opinions, weights, strict=True):
-        voters[[label_of[name] for name in found.classes]] += weight
+    places = [np.array([label_of[name] for name in own], np.int64) for own in names]
+    for own, weight in zip(places, weights, strict=True):
+        voters[own] += weight
     sources = np.repeat(np.arange(len(opinions)), [len(found) for found in opinions])
-    labels = np.array([label_of[name] for found in opinions for name in found.names], np.int64)
+    labels = np.concatenate(
+        [own[found.labels] for own, found in zip(places, opinions, strict=True)]
+    )
     boxes = np.concatenate([found.boxes for found in opinions]).astype(np.float64)
     votes = np.maximum(
         np.concatenate([found.scores for found in opinions]) * weights[sources], 1e-12
@@ -73,6 +79,12 @@ def fuse_image(opinions: Sequence[Detections], weights: np.ndarray, iou: float) 
     )
 
 
+def _class_lists(opinions: Sequence[Detections]) -> list[list[str]]:
+    """Each one's classes. Those with only numbers get the names of another with as many."""
+    lists = [list(found.classes) for found in opinions]
+    return [functools.reduce(named_like, lists, own) for own in lists]
+
+
 def _groups(
     boxes: np.ndarray, votes: np.ndarray, sources: np.ndarray, iou: float
 ) -> list[list[int]]:
@@ -85,9 +97,11 @@ def _groups(
     is_taken = np.zeros((sources.max() + 1, len(boxes)), bool)
     for row, (box, vote, source) in enumerate(zip(boxes, votes, sources, strict=True)):
         count = len(groups)
-        overlaps = pairwise_iou(box[None], means[:count])[0] * ~is_taken[source, :count]
+        is_near = (means[:count, 0] < box[2]) & (means[:count, 2] > box[0])
+        near = np.flatnonzero(is_near & ~is_taken[source, :count])
+        overlaps = pairwise_iou(box[None], means[near])[0]
         if overlaps.max(initial=0) >= iou:
-            group = int(overlaps.argmax())
+            group = int(near[overlaps.argmax()])
             means[group] += (box - means[group]) * vote / (totals[group] + vote)
         else:
             group, means[count] = count, box

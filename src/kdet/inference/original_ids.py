@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
-from kdet.data.class_names import quote
+from kdet.data.class_names import named_like, quote
 from kdet.data.dataset import Dataset
 from kdet.data.table import Images
 from kdet.errors import KdetError
@@ -17,15 +17,13 @@ from kdet.inference.detections import Detections
 def ids_by_name(classes: Sequence[str], dataset: Dataset, ids: Sequence[int]) -> dict[str, int]:
     """Those of a model's `classes` that `dataset` has, each with its entry in `ids`."""
     known = dict(zip(dataset.classes, map(int, ids), strict=True))
-    is_unnamed = list(classes) == list(map(str, range(len(known))))
-    if is_unnamed and set(classes) != set(known):
-        return dict(zip(classes, known.values(), strict=True))
-    if known.keys().isdisjoint(classes):
+    names = named_like(classes, dataset.classes)
+    if known.keys().isdisjoint(names):
         raise KdetError(
             f"The detections' classes ({quote(classes)}) are not among the data set's "
             f"({quote(dataset.classes)}). Match the names with dataset.rename_classes()."
         )
-    return {name: known[name] for name in classes if name in known}
+    return {own: known[name] for own, name in zip(classes, names, strict=True) if name in known}
 
 
 def has_image_ids(dataset: Dataset) -> bool:
@@ -41,7 +39,21 @@ def image_ids_in(results: Sequence[Detections], dataset: Dataset) -> list[Any]:
     given = [_plain(value) for value in images.source_ids]
     unused = itertools.count(max([0, *(value for value in given if isinstance(value, int))]) + 1)
     ids = [next(unused) if value is None else value for value in given]
+    if are_numbered(results, images.ids.tolist()):
+        return ids
     return [ids[_row(found, rows_of[found.id], images)] for found in results]
+
+
+def are_numbered(results: Sequence[Detections], ids: list[str]) -> bool:
+    """Whether these are of the images with `ids`, as arrays, which `detect()` gives positions."""
+    numbers = [str(position) for position in range(len(ids))]
+    if [found.id for found in results] != numbers:
+        return False
+    samples = [found.sample for found in results if found.sample is not None]
+    if any(sample.path or sample.classes for sample in samples):
+        return False  # a file's or a data set's ids are names, even if they are numbers
+    # With no image to tell, the same numbers in another order are taken as the data's own ids.
+    return bool(samples) or set(ids) != set(numbers)
 
 
 def own_id(found: Detections) -> Any:

@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from kdet.data.display import counted, safe_gallery
+from kdet.data.display import safe_gallery
 from kdet.inference.detections import DRAWN_ABOVE, Detections
 from kdet.plots import html
+from kdet.plots.text import counted
 
 _PHOTOS = 8
 _PHOTO_SIDE = 480

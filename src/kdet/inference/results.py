@@ -117,6 +117,11 @@ class Results(list[Detections]):
     def __add__(self, other: list[Detections]) -> "Results":  # type: ignore[override]
         return _joined(self, other) if isinstance(other, list) else NotImplemented
 
+    def __iadd__(self, other: Iterable[Detections]) -> "Results":  # type: ignore[override]
+        joined = _joined(self, Results(other))
+        self[:], self.dataset = joined, joined.dataset
+        return self
+
     def __radd__(self, other: list[Detections]) -> "Results":
         return _joined(other, self) if isinstance(other, list) else NotImplemented
 

@@ -38,6 +38,8 @@ def write_submission(
         raise KdetError(
             f'columns must be two names, such as ("image_id", "PredictionString"), not {columns!r}.'
         )
+    if columns is not None and template is not None:
+        raise KdetError("sample_submission brings its own header. Leave out columns=.")
     header = ["image_id", "EncodedPixels" if spelling.has_masks else "PredictionString"]
     is_id_last = False
     if template is None:

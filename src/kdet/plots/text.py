@@ -13,6 +13,11 @@ def one_line(text: str) -> str:
     return _CONTROLS.sub(" ", text).encode(errors="replace").decode()
 
 
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """Such as "1 image" and "1,200 images"."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
 def columns(rows: Sequence[Sequence[str]]) -> list[str]:
     """Lines with the first column set left and the others right."""
     cells = [[one_line(cell) for cell in row] for row in rows]

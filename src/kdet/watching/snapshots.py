@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from kdet.data.display import counted
 from kdet.data.sample import Sample
 from kdet.inference.detections import DRAWN_ABOVE, Detections
+from kdet.plots.text import counted
 
 Photo = tuple[Image.Image, str]  # with its caption
 

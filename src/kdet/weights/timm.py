@@ -1,5 +1,6 @@
 """timm's ImageNet weights, read from safetensors without torch."""
 
+import warnings
 from pathlib import Path
 
 from kdet.errors import KdetError
@@ -35,7 +36,9 @@ def load_imagenet(backbone: Backbone, name: str, *, local: PathLike | None = Non
 
 def fetch(repository: str) -> Path:
     """The repository's weights file, from Hugging Face's cache if it is there."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")  # tqdm's, in a plain notebook
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     cached = try_to_load_from_cache(repository, _FILE)
     if isinstance(cached, str):
