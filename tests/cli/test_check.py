@@ -38,7 +38,7 @@ def voc(root, images, **splits):
 
 @pytest.fixture
 def clean(tmp_path):
-    images = {"a": [CAT, ("cat", 0, 0, 2, 2)], "b": [CAT]}
+    images = {"a": [CAT, ("cat", 0, 0, 1.75, 1.75)], "b": [CAT]}
     return voc(tmp_path / "set", images, train="a", val="b", trainval="ab")
 
 
@@ -82,7 +82,7 @@ def test_a_clean_set_passes(kdet, clean):
 def test_a_preset_gives_the_image_size(kdet, clean):
     figures = kdet("check", clean, "--preset", "resnet18_lite", "--json").json
     assert (figures["min_size"], figures["max_size"]) == (352, 480)
-    assert [problem["message"][:14] for problem in figures["problems"]] == ["box is 7.2×7.2"]
+    assert [problem["message"][:14] for problem in figures["problems"]] == ["box is 7.7×7.7"]
     larger = kdet(
         "check", clean, "--preset", "resnet18_lite", "--min-size", 384, "--max-size", 500, "--json"
     ).json
