@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 from pycocotools.coco import COCO
 
@@ -57,6 +58,15 @@ def test_mistakes_write_nothing(kdet, data, tmp_path):
     assert (sorted(data.rglob("*")), list(tmp_path.iterdir())) == (before, [])
 
 
+def polygon_bounds(file):
+    """For each image of a COCO file with one polygon an object, the polygons' bounds."""
+    bounds = {}
+    for image, rows in COCO(file).imgToAnns.items():
+        polygons = [np.reshape(row["segmentation"], (-1, 2)) for row in rows]
+        bounds[image] = [[*points.min(axis=0), *points.max(axis=0)] for points in polygons]
+    return bounds
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", REAL)
 def test_real_sets_round_trip(kdet, real_data, name, tmp_path):
@@ -66,10 +76,14 @@ def test_real_sets_round_trip(kdet, real_data, name, tmp_path):
         flags = ("--images", images) if images else ()
         outcome = kdet("convert", path, "--to", to, "--out", tmp_path / to, *flags)
         assert outcome.status == 0, outcome.err
+        # Its boxes are cut to whole pixels and its polygons are not, and YOLO keeps the polygons.
+        moves = (name, to) == ("fruits_nuts", "yolo")
+        assert ("polygon's bounds" in outcome.err) == moves
+        boxes = polygon_bounds(next(path.rglob("*.json"))) if moves else None
         for split, source in sources.items():
             written = load_dataset(tmp_path / to, split)
             assert not written.issues
-            assert_same(written, source, pixels=2)
+            assert_same(written, source, pixels=2, boxes=boxes)
 
 
 def test_real_coco_keeps_its_ids_and_crowds(kdet, real_data, tmp_path):

@@ -328,3 +328,16 @@ def test_yolo_and_voc_say_which_masks_they_lose(tmp_path, monkeypatch):
     assert_masks(sample, ELL)
     assert sample.instance_masks[1:] == [None] * 3
     np.testing.assert_allclose(sample.boxes, dataset[0].boxes, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("bbox", "moves"),
+    [([10, 20, 40, 40], False), ([10, 20, 40.01, 40], False), ([7, 20, 43, 41], True)],
+)
+def test_yolo_says_when_a_polygon_moves_its_box(tmp_path, caplog, bbox, moves):
+    load_dataset(coco_set(tmp_path / "in", [flat(CORNER)], bbox=bbox)).convert(
+        tmp_path / "out", to="yolo"
+    )
+    np.testing.assert_allclose(load_dataset(tmp_path / "out")[0].boxes, [[10, 20, 50, 60]], 1e-6)
+    assert ("polygon's bounds" in caplog.text) == moves
+    assert ("(1) change, by up to 3.0 px" in caplog.text) == moves

@@ -12,6 +12,9 @@ from kdet.data.split_names import is_split
 from kdet.data.writers.destination import write_file
 from kdet.data.writers.plan import Split, count_flags, count_masks, distinct_items, has_source_ids
 
+# COCO's files round boxes and polygons to 0.01 px, each for itself.
+_ROUNDING_PIXELS = 0.05
+
 
 def image_folder(split: str) -> str:
     return f"images/{split}" if split else "images"
@@ -47,8 +50,14 @@ def write(splits: list[Split], root: Path) -> None:
 
 def _mask_losses(splits: list[Split]) -> list[str]:
     samples = [item.sample for item in distinct_items(splits)]
-    is_polygon = [_polygon(s, row) is not None for s in samples for row in range(len(s.boxes))]
+    shifts = [_box_shift(sample, row) for sample in samples for row in range(len(sample.boxes))]
+    is_polygon = [shift is not None for shift in shifts]
     notices = []
+    if moved := [shift for shift in shifts if shift and shift > _ROUNDING_PIXELS]:
+        notices.append(
+            "YOLO holds a polygon in its box's place, so boxes that differ from their polygon's "
+            f"bounds ({len(moved)}) change, by up to {max(moved):.1f} px. COCO keeps both."
+        )
     if lost := count_masks(splits) - sum(is_polygon):
         notices.append(
             f"YOLO holds one polygon an object, so masks of pixels or of several parts ({lost}) "
@@ -63,6 +72,15 @@ def _polygon(sample: Sample, row: int) -> np.ndarray | None:
     """The object's outline `[P, 2]` in pixels, if its mask is one polygon."""
     parts = outlines(sample.instance_masks[row], sample.size)
     return parts[0] if len(parts) == 1 else None
+
+
+def _box_shift(sample: Sample, row: int) -> float | None:
+    """How many pixels a side of the box moves when the object's polygon, if any, replaces it."""
+    if (polygon := _polygon(sample, row)) is None:
+        return None
+    inside = polygon.clip(0, sample.size[::-1])
+    bounds = np.concatenate([inside.min(axis=0), inside.max(axis=0)])
+    return float(np.abs(bounds - sample.boxes[row]).max())
 
 
 def _line(sample: Sample, row: int) -> str:
