@@ -209,10 +209,10 @@ def test_padding_keeps_any_keras_model_exact(mirrored, weighted):
 
 @pytest.mark.slow
 def test_an_epoch_of_blood_cells_on_three_replicas(mirrored, real_data):
-    from tests.distribute.blood_cells import assert_as_on_one_device, one_epoch
+    from tests.distribute.blood_cells import assert_as_on_one_device, mean_scores
 
     with mirrored(3).scope():
-        scores = one_epoch(real_data)
+        scores = mean_scores(real_data)
     assert_as_on_one_device(scores, real_data)
 
 
